@@ -1,0 +1,1 @@
+"""What each operator computes: validation, windows and tensor expressions."""

@@ -1,0 +1,1 @@
+"""How each operator runs: hand-written schedules and their knobs."""

@@ -1,0 +1,1 @@
+"""Schedules for NEON and for the x86 host."""

@@ -1,0 +1,1 @@
+"""Arm Compute Library operators as TVM tensor expressions with hand-written schedules."""

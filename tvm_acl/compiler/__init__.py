@@ -1,0 +1,1 @@
+"""From an operator, a schedule and a target to a module."""

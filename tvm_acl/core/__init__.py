@@ -1,0 +1,1 @@
+"""Tensors, windows, targets, and what `build` accepts."""

@@ -1,0 +1,217 @@
+"""What code is compiled for."""
+
+import dataclasses
+import functools
+import json
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import tvm
+from tvm.target import codegen
+
+from tvm_acl.core import cpu_features, parse
+from tvm_acl.core.errors import ValidationError, brief, require, unknown
+from tvm_acl.core.tools import HOST_ARCH
+
+KIB = 1024
+BOARDS = {
+    "raspberry-pi-3": "cortex-a53",
+    "raspberry-pi-4": "cortex-a72",
+    "raspberry-pi-5": "cortex-a76",
+}
+_BASELINE_CPU = {"aarch64": "generic", "x86_64": "x86-64"}
+# LLVM emits these unasked for cores that have them, or that it wrongly believes to: a Raspberry
+# Pi 4 has no AES. They are switched off, so that `features` is all that a module requires.
+_UNUSED_ON_AARCH64 = (
+    "sve", "sme", "aes", "sha2", "sm4", "rdm", "fp16fml", "bf16", "complxnum", "fptoint", "mops",
+    "cssc", "faminmax", "lut",
+)  # fmt: skip
+
+
+class Caches(NamedTuple):
+    """The bytes of data cache that one core can count on."""
+
+    l1: int
+    l2: int
+
+
+_CACHES = {
+    "cortex-a53": Caches(32 * KIB, 256 * KIB),
+    "cortex-a55": Caches(32 * KIB, 128 * KIB),
+    "cortex-a72": Caches(32 * KIB, 512 * KIB),
+    "cortex-a76": Caches(64 * KIB, 512 * KIB),
+    "neoverse-n1": Caches(64 * KIB, 1024 * KIB),
+    "neoverse-v1": Caches(64 * KIB, 1024 * KIB),
+    "neoverse-v2": Caches(64 * KIB, 1024 * KIB),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A CPU, and whether the operators run on it or on an OpenCL device that it drives."""
+
+    arch: str
+    cpu: str
+    """LLVM's name for the core."""
+    features: frozenset[str]
+    """The optional instructions that the code may use, and that a device must therefore have."""
+    opencl: bool = False
+
+    @classmethod
+    def parse(cls, spec: Any) -> "Target":
+        """From a name, a classic `llvm -mtriple=...` string, a TVM target or its dict."""
+        if isinstance(spec, Target):
+            return spec
+        if isinstance(spec, tvm.target.Target):
+            return _from_options(dict(spec.export()))
+        if isinstance(spec, Mapping):
+            return _from_options(spec)
+        require(isinstance(spec, str), f"a target is a name or a TVM target, not {brief(spec)}")
+        return _from_text(spec.strip())
+
+    @property
+    def name(self) -> str:
+        """A short name that is safe in a file name."""
+        stock = _core(self.arch, self.cpu).features
+        changes = [f"+{feature}" for feature in sorted(self.features - stock)]
+        changes += [f"+no{feature}" for feature in sorted(stock - self.features)]
+        core = self.arch if self.cpu == _BASELINE_CPU[self.arch] else self.cpu
+        return ("opencl-" if self.opencl else "") + core + "".join(changes)
+
+    @property
+    def caches(self) -> Caches:
+        return _CACHES.get(self.cpu, Caches(32 * KIB, 512 * KIB))
+
+    @property
+    def runs_here(self) -> bool:
+        return self.arch == HOST_ARCH and self.features <= cpu_features.host_features()
+
+    def to_dict(self) -> dict[str, Any]:
+        """TVM's options for this target. `parse` reads them back."""
+        switches = [
+            ("+" if feature in self.features else "-") + feature
+            for feature in cpu_features.LINUX_NAMES[self.arch]
+        ]
+        if self.arch == "aarch64":
+            switches += [f"-{feature}" for feature in _UNUSED_ON_AARCH64]
+        triple = f"{self.arch}-linux-gnu"
+        cpu = {"kind": "llvm", "mtriple": triple, "mcpu": self.cpu, "mattr": switches}
+        return {"kind": "opencl", "host": cpu} if self.opencl else cpu
+
+    def to_tvm(self) -> tvm.target.Target:
+        return tvm.target.Target(self.to_dict())
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@functools.cache
+def _from_text(text: str) -> Target:
+    name = text.lower()
+    if name.startswith("{"):
+        try:
+            return _from_options(json.loads(text))
+        except json.JSONDecodeError as error:
+            raise ValidationError(f"target {brief(text)} is not valid JSON: {error}") from None
+    if name.split()[:1] == ["llvm"]:
+        return _from_options(_classic_options(text))
+    if name == "opencl" or name.startswith(("opencl:", "opencl-")):
+        return dataclasses.replace(_from_text(name[len("opencl:") :] or "host"), opencl=True)
+    if name == "host":
+        return _host()
+    core, *changes = name.split("+")
+    switches = [f"-{change[2:]}" if change.startswith("no") else f"+{change}" for change in changes]
+    return _switched(_named(core), switches)
+
+
+def _named(name: str) -> Target:
+    name = BOARDS.get(name, name)
+    if name in _BASELINE_CPU:
+        return _core(name, _BASELINE_CPU[name])
+    for arch in _BASELINE_CPU:
+        if _is_core(arch, name):
+            return _core(arch, name)
+    raise unknown("target", name, ["host", "aarch64", "opencl", *BOARDS, *_CACHES, *_cores()])
+
+
+def _host() -> Target:
+    require(HOST_ARCH in _BASELINE_CPU, f"the host is {HOST_ARCH}; only aarch64 and x86-64 work")
+    cpu = codegen.llvm_get_system_cpu()
+    if not _is_core(HOST_ARCH, cpu) or cpu == "generic":
+        cpu = _BASELINE_CPU[HOST_ARCH]
+    # The kernel's word counts: a virtual machine may hide what its CPU model implies.
+    return Target(HOST_ARCH, cpu, cpu_features.host_features())
+
+
+def _classic_options(text: str) -> dict[str, Any]:
+    try:
+        kind, *words = shlex.split(text)
+    except ValueError as error:
+        raise ValidationError(f"target {brief(text)}: {error}") from None
+    known = ("mtriple", "mcpu", "mattr", "device", "model", "keys", "num-cores")
+    options: dict[str, Any] = {"kind": kind.lower()}
+    for word in words:
+        key, _, value = word.lstrip("-").partition("=")
+        key = parse.choice("target option", key, known)
+        options[key] = value.lower().split(",") if key == "mattr" else value.lower()
+    return options
+
+
+def _from_options(options: Mapping[str, Any]) -> Target:
+    kind = parse.choice("target kind", options.get("kind"), ("llvm", "opencl"))
+    if kind == "opencl":
+        return dataclasses.replace(Target.parse(options.get("host") or "host"), opencl=True)
+    triple, cpu = str(options.get("mtriple") or HOST_ARCH), str(options.get("mcpu") or "generic")
+    arch = triple.split("-")[0].replace("arm64", "aarch64")
+    require(arch in _BASELINE_CPU, f"mtriple {brief(triple)} is neither aarch64 nor x86_64")
+    if cpu == "native" and arch == HOST_ARCH:
+        target = _host()
+    elif cpu == "generic" or _is_core(arch, cpu):
+        target = _core(arch, _BASELINE_CPU[arch] if cpu == "generic" else cpu)
+    else:
+        raise unknown(f"{arch} core", cpu, _cores(arch))
+    switches = options.get("mattr") or []
+    return _switched(target, switches.split(",") if isinstance(switches, str) else switches)
+
+
+def _switched(target: Target, switches: Iterable[str]) -> Target:
+    """Apply LLVM's `+feature` and `-feature`, with all that they imply."""
+    given = [str(switch) for switch in switches]
+    if not given:
+        return target
+    for switch in given:
+        require(switch[:1] in ("+", "-"), f"mattr {brief(switch)} must start with + or -")
+        if switch[1:] not in _all_features(target.arch):
+            raise unknown(f"{target.arch} feature", switch[1:], _all_features(target.arch))
+    result = _core(target.arch, target.cpu, *(f"+{name}" for name in target.features), *given)
+    require(target.arch != "aarch64" or "neon" in result.features, "aarch64 code needs +neon")
+    return result
+
+
+@functools.cache
+def _core(arch: str, cpu: str, *switches: str) -> Target:
+    features = codegen.llvm_get_cpu_features(_llvm(arch, mcpu=cpu, mattr=list(switches)))
+    return Target(arch, cpu, frozenset(features).intersection(cpu_features.LINUX_NAMES[arch]))
+
+
+def _is_core(arch: str, cpu: str) -> bool:
+    return cpu.isascii() and bool(codegen.llvm_is_valid_cpu(cpu, f"{arch}-linux-gnu"))
+
+
+def _cores(arch: str = "aarch64") -> list[str]:
+    return [str(core) for core in codegen.llvm_get_cpu_archlist(_llvm(arch))]
+
+
+@functools.cache
+def _all_features(arch: str) -> list[str]:
+    """LLVM only warns of a misspelt feature, so gather those that some core has."""
+    features = {"crypto", *cpu_features.LINUX_NAMES[arch], *_UNUSED_ON_AARCH64}
+    for core in _cores(arch):
+        features |= codegen.llvm_get_cpu_features(_llvm(arch, mcpu=core))
+    return sorted(features)
+
+
+def _llvm(arch: str, **options: Any) -> tvm.target.Target:
+    return tvm.target.Target({"kind": "llvm", "mtriple": f"{arch}-linux-gnu", **options})

@@ -1,0 +1,61 @@
+"""ACL's execution windows. They keep ACL's order: x, the fastest dimension, comes first."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tvm_acl.core.arithmetic import ceil_div, round_up
+from tvm_acl.core.tensor_info import MAX_RANK, TensorInfo, extents
+
+
+class Dimension(NamedTuple):
+    start: int = 0
+    end: int = 1
+    step: int = 1
+
+    @property
+    def iterations(self) -> int:
+        return ceil_div(self.end - self.start, self.step)
+
+
+class Steps(NamedTuple):
+    """The elements that one iteration of a kernel covers."""
+
+    x: int = 1
+    y: int = 1
+    z: int = 1
+
+
+class Window(tuple[Dimension, ...]):
+    """The iteration space of a kernel: six dimensions, each `(start, end, step)`."""
+
+    def __new__(cls, dimensions: Iterable[Iterable[int]] = ()) -> "Window":
+        given = [Dimension(*dimension) for dimension in dimensions]
+        return super().__new__(cls, given + [Dimension()] * (MAX_RANK - len(given)))
+
+    @classmethod
+    def covering(cls, info: TensorInfo, steps: Steps = Steps()) -> "Window":  # noqa: B008
+        """ACL's `calculate_max_window`: the whole tensor, each end rounded up to its step."""
+        sizes = extents(info.shape)
+        return cls(
+            (0, round_up(size, step), step)
+            for size, step in zip(sizes, (*steps, 1, 1, 1), strict=False)
+        )
+
+    @property
+    def x(self) -> Dimension:
+        return self[0]
+
+    @property
+    def y(self) -> Dimension:
+        return self[1]
+
+    @property
+    def z(self) -> Dimension:
+        return self[2]
+
+    def replace(self, axis: int, dimension: Dimension) -> "Window":
+        return Window((*self[:axis], dimension, *self[axis + 1 :]))
+
+    def __repr__(self) -> str:
+        used = max([2, *(axis + 1 for axis, d in enumerate(self) if d != Dimension())])
+        return f"Window({[tuple(dimension) for dimension in self[:used]]})"

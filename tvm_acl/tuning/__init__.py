@@ -1,0 +1,1 @@
+"""Choosing knobs by measurement."""
