@@ -1,0 +1,61 @@
+"""The cores that can be emulated, and which of them llvm-mca models soundly."""
+
+from dataclasses import dataclass
+
+from tvm_acl.core.errors import ValidationError, require
+from tvm_acl.core.target import Target
+
+
+@dataclass(frozen=True)
+class Core:
+    name: str
+    emulated_as: str
+    """A CPU of qemu's that has the same NEON instructions."""
+    midr: int
+    """The core's identity, by which libraries choose their kernels."""
+    model: str | None = None
+    """LLVM's scheduling model, where it has a sound one."""
+    vector_pipes: int | None = None
+    """The model's 128-bit multiply-accumulates per cycle."""
+
+    def require_model(self) -> str:
+        if self.model is None:
+            modelled = ", ".join(core.name for core in _CORES.values() if core.model)
+            raise ValidationError(
+                f"llvm-mca has no sound model of {self.name}, so its cycles must be measured on "
+                f"a board; there are models of {modelled}"
+            )
+        return self.model
+
+
+# Pointer authentication is slow to emulate, and changes no instruction stream.
+_WITH_I8MM = "max,sve=off,sme=off,pauth=off"
+_CORES = {
+    core.name: core
+    for core in (
+        Core("cortex-a53", "cortex-a53", 0x410FD034),
+        # LLVM's model issues two 128-bit fmla a cycle, twice what the core does.
+        Core("cortex-a55", "cortex-a76", 0x411FD050),
+        # LLVM gives these two the Cortex-A57's model. Neoverse N1 shares the A76's pipeline.
+        Core("cortex-a72", "cortex-a72", 0x410FD083),
+        Core("cortex-a76", "cortex-a76", 0x414FD0B1, "neoverse-n1", 2),
+        Core("neoverse-n1", "neoverse-n1", 0x414FD0C1, "neoverse-n1", 2),
+        Core("neoverse-v1", _WITH_I8MM, 0x411FD401, "neoverse-v1", 4),
+        Core("neoverse-v2", _WITH_I8MM, 0x410FD4F0, "neoverse-v2", 4),
+    )
+}
+
+
+def core_for(target: Target) -> Core:
+    """The core that stands for a target. Any aarch64 CPU has one, if only to count instructions."""
+    require(
+        target.arch == "aarch64" and not target.opencl,
+        f"the cycle model runs aarch64 CPU code, and target {target} is not that",
+    )
+    core = _CORES.get(target.cpu)
+    if core and target.features <= Target.parse(core.name).features:
+        return core
+    alike = next(
+        core for core in _CORES.values() if target.features <= Target.parse(core.name).features
+    )
+    return Core(target.name, alike.emulated_as, alike.midr)
