@@ -1,0 +1,111 @@
+"""The programs that run on a device, built on first use and cached."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+from tvm_ffi import libinfo
+
+from tvm_acl.core.errors import ToolError
+from tvm_acl.core.files import cache_dir
+from tvm_acl.core.tools import HOST_ARCH, c_compiler
+
+SERVER = "tvm-acl-server"
+_SOURCES = Path(__file__).parent
+_LIBRARIES = {
+    "apache-tvm": "tvm/lib/libtvm_runtime.so",
+    "apache-tvm-ffi": "tvm_ffi/lib/libtvm_ffi.so",
+}
+_SERVER_FLAGS = (
+    "-Wl,--no-as-needed,--allow-shlib-undefined,--wrap=__libc_start_main,-rpath,$ORIGIN",
+    "-ltvm_runtime",
+    "-ltvm_ffi",
+)
+# With no C library named, the probe binds to whichever the server has.
+_PROBE_FLAGS = ("-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_SOURCE")
+
+
+def server_folder(arch: str) -> Path:
+    """A folder with `SERVER` and TVM's runtime: all that a board needs. Its name is its version."""
+
+    def build(folder: Path) -> None:
+        for library in runtime_folder(arch).iterdir():
+            shutil.copy(library, folder)
+        _compile(arch, "server.c", folder / SERVER, f"-L{folder}", *_SERVER_FLAGS)
+
+    return _cached(f"server-{arch}-{_digest('server.c', *_SERVER_FLAGS)}", build)
+
+
+def probe(arch: str) -> Path:
+    """A module that does for TVM's stock server what ours does by itself."""
+
+    def build(folder: Path) -> None:
+        _compile(arch, "probe.c", folder / "probe.so", *_PROBE_FLAGS)
+
+    return _cached(f"probe-{arch}-{_digest('probe.c', *_PROBE_FLAGS)}", build) / "probe.so"
+
+
+def runtime_folder(arch: str) -> Path:
+    """A folder with libtvm_runtime.so and libtvm_ffi.so, of the installed version, for `arch`."""
+
+    def fill(folder: Path) -> None:
+        if arch == HOST_ARCH:
+            for package, library in _LIBRARIES.items():
+                shutil.copy(str(metadata.distribution(package).locate_file(library)), folder)
+        else:
+            _fetch_runtime(arch, folder)
+
+    return _cached("-".join(["runtime", arch, *map(metadata.version, _LIBRARIES)]), fill)
+
+
+def _fetch_runtime(arch: str, folder: Path) -> None:
+    pins = [f"{package}=={metadata.version(package)}" for package in _LIBRARIES]
+    only = ["--no-deps", "--only-binary=:all:", f"--platform=manylinux_2_28_{arch}"]
+    with tempfile.TemporaryDirectory() as wheels:
+        command = [sys.executable, "-m", "pip", "download", "--no-input", *only, "-d", wheels]
+        done = subprocess.run([*command, *pins], capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise ToolError(
+                f"TVM's {arch} runtime comes from the wheels {' and '.join(pins)}, and pip could "
+                "not download them. Install pip in this environment and go online once, or name "
+                f"a folder that holds them in PIP_FIND_LINKS. pip said:\n{done.stderr[-600:]}"
+            )
+        for wheel in Path(wheels).glob("*.whl"):
+            with zipfile.ZipFile(wheel) as archive:
+                for library in set(_LIBRARIES.values()).intersection(archive.namelist()):
+                    (folder / Path(library).name).write_bytes(archive.read(library))
+
+
+def _compile(arch: str, source: str, output: Path, *flags: str) -> None:
+    includes = [f"-I{libinfo.find_include_path()}", f"-I{libinfo.find_dlpack_include_path()}"]
+    c_compiler(arch).run("-O2", "-s", *includes, _SOURCES / source, "-o", output, *flags)
+
+
+def _digest(source: str, *flags: str) -> str:
+    texts = [(_SOURCES / name).read_text() for name in (source, "agent.h")]
+    key = "\0".join([*texts, *flags, *map(metadata.version, _LIBRARIES)])
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def _cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """The folder appears whole or not at all; of two that build it at once, the first wins."""
+    folder = cache_dir("devices", name)
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+            draft = Path(scratch, name)
+            draft.mkdir()
+            fill(draft)
+            try:
+                os.rename(draft, folder)
+            except OSError:
+                if not folder.is_dir():
+                    raise
+    return folder

@@ -1,0 +1,184 @@
+"""An RPC session with a device, in which every failure has a name and a time limit."""
+
+import contextlib
+import os
+import re
+import socket
+import struct
+import threading
+import weakref
+from collections.abc import Iterator
+
+import tvm
+from tvm import rpc
+
+from tvm_acl.core.errors import DeviceError
+from tvm_acl.devices.channel import Channel, crashed
+from tvm_acl.devices.machine import Machine, Report
+from tvm_acl.devices.session import start_session
+
+__all__ = ["CALL_TIMEOUT", "Link", "Machine"]
+
+CALL_TIMEOUT = 600.0
+"""The seconds that `watch` allows by default."""
+_UNWATCHED_TIMEOUT = 60.0
+_REMOTE_ERROR = "Error caught from RPC call:"
+
+
+class Link:
+    """Use `session`, and anything that came from it, only inside `watch()`."""
+
+    def __init__(self, name: str, channel: Channel, timeout: float) -> None:
+        """Takes over `channel`, and closes it if no session can be had."""
+        self.name = name
+        self._channel = channel
+        self._lock = threading.RLock()
+        self._fate: str | None = None
+        self._patience = _UNWATCHED_TIMEOUT
+        self._session: rpc.RPCSession | None = None
+        self._release = weakref.finalize(self, channel.close)
+        try:
+            self._session, self._descriptor = start_session(channel.socket, timeout)
+            _open_links.add(self)
+            with self.watch(timeout):
+                report = Report.parse(self.session.get_function("tvm_acl.describe")().decode())
+        except BaseException:
+            self.close()
+            raise
+        self.machine: Machine = report.machine
+        self.emulated: bool = report.emulated
+
+    @property
+    def session(self) -> rpc.RPCSession:
+        if self._session is None:
+            raise DeviceError(f"{self.name} {self._fate}")
+        return self._session
+
+    @property
+    def alive(self) -> bool:
+        """Whether the link can still be used, as far as is known without a call."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._notice_ending()
+            finally:
+                self._lock.release()
+        return self._fate is None
+
+    @contextlib.contextmanager
+    def watch(self, timeout: float | None = None) -> Iterator[None]:
+        """Give this thread the session for at most `timeout` seconds.
+
+        A crash, a hang or a dropped link raises `DeviceError` and closes the link. So does an
+        error in a remote function, but the link stays open. Other exceptions pass unchanged.
+        """
+        seconds = CALL_TIMEOUT if timeout is None else timeout
+        with self._lock:
+            self._notice_ending()
+            self._raise_fate()
+            try:
+                with self._deadline(seconds):
+                    yield
+            except Exception as error:
+                self._diagnose(error)
+                raise
+            except KeyboardInterrupt:
+                self._end("was interrupted")  # perhaps between a call and its answer
+                raise
+            self._raise_fate()
+
+    def guarded_bytes(self, size: int, guard_before: bool = False) -> tvm.runtime.Tensor:
+        """Remote bytes that end, or else start, at an inaccessible page. Not on stock servers."""
+        with self.watch():
+            return self.session.get_function("tvm_acl.guarded_bytes")(size, guard_before)
+
+    def close(self) -> None:
+        """Stop the server, which removes its files. A call in another thread fails at once."""
+        self._end("is closed")
+
+    def __enter__(self) -> "Link":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Link {self.name}{'' if self._fate is None else ', closed'}>"
+
+    @contextlib.contextmanager
+    def _deadline(self, seconds: float) -> Iterator[None]:
+        fate = f"hung: no answer within {seconds:g} s"
+        watchdog = threading.Timer(seconds, self._cut, [fate])
+        watchdog.daemon = True
+        before = self._patience
+        self._limit_waits(seconds + 1)
+        watchdog.start()
+        try:
+            yield
+        finally:
+            watchdog.cancel()
+            watchdog.join()
+            self._limit_waits(before)
+
+    def _limit_waits(self, seconds: float) -> None:
+        """The watchdog cannot run while a destructor waits on the device; the kernel can."""
+        self._patience = seconds
+        timeval = struct.pack("ll", int(seconds), int(seconds % 1 * 1e6))
+        with contextlib.suppress(OSError):  # closed meanwhile
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                self._channel.socket.setsockopt(socket.SOL_SOCKET, option, timeval)
+
+    def _diagnose(self, error: Exception) -> None:
+        """Raise what the device did, unless `error` is none of its doing."""
+        if isinstance(error, DeviceError):
+            return
+        _, remote, message = str(error).partition(_REMOTE_ERROR)
+        message = message.strip()
+        if crash := re.fullmatch(r"killed by signal (\d+)", message):
+            self._cut(crashed(int(crash[1])))
+        elif "RPCSessionTimeoutError" in message:
+            self._cut(f"ended the session: {message}")
+        self._notice_ending()
+        self._raise_fate()
+        if remote:
+            raise DeviceError(f"{self.name}: {message}") from None
+
+    def _notice_ending(self) -> None:
+        if self._fate is None and not self._channel.quiet:
+            self._end(self._channel.ending())
+
+    def _raise_fate(self) -> None:
+        if self._fate is not None:
+            self.close()
+            raise DeviceError(f"{self.name} {self._fate}") from None
+
+    def _cut(self, fate: str) -> None:
+        self._fate = self._fate or fate
+        self._channel.cut()
+
+    def _end(self, fate: str) -> None:
+        self._cut(fate)
+        with self._lock:
+            _open_links.discard(self)
+            self._release()
+            self._session = None
+
+    def _disown(self) -> None:
+        """In a forked child: let go of the stream without a word to the parent's server."""
+        self._fate = "belongs to the parent process; connect again in this one"
+        self._lock = threading.RLock()
+        self._release.detach()
+        self._channel.socket.close()
+        with socket.socket(socket.AF_UNIX) as unconnected:
+            os.dup2(unconnected.fileno(), self._descriptor, inheritable=False)
+
+
+_open_links: weakref.WeakSet[Link] = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    for link in list(_open_links):
+        link._disown()
+    _open_links.clear()
+
+
+os.register_at_fork(after_in_child=_disown_all)

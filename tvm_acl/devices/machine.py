@@ -1,0 +1,96 @@
+"""What a device is made of, as it says itself."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+
+from tvm_acl.core import cpu_features
+from tvm_acl.core.target import Target
+
+# (implementer, part) of the main ID register. Big cores follow the little ones that they pair with.
+_CORES = {
+    (0x41, 0xD04): "cortex-a35",
+    (0x41, 0xD03): "cortex-a53",
+    (0x41, 0xD05): "cortex-a55",
+    (0x41, 0xD46): "cortex-a510",
+    (0x41, 0xD80): "cortex-a520",
+    (0x41, 0xD07): "cortex-a57",
+    (0x41, 0xD08): "cortex-a72",
+    (0x41, 0xD09): "cortex-a73",
+    (0x41, 0xD0A): "cortex-a75",
+    (0x41, 0xD0B): "cortex-a76",
+    (0x41, 0xD0D): "cortex-a77",
+    (0x41, 0xD41): "cortex-a78",
+    (0x41, 0xD42): "cortex-a78ae",
+    (0x41, 0xD4B): "cortex-a78c",
+    (0x41, 0xD47): "cortex-a710",
+    (0x41, 0xD4D): "cortex-a715",
+    (0x41, 0xD81): "cortex-a720",
+    (0x41, 0xD87): "cortex-a725",
+    (0x41, 0xD44): "cortex-x1",
+    (0x41, 0xD48): "cortex-x2",
+    (0x41, 0xD4E): "cortex-x3",
+    (0x41, 0xD82): "cortex-x4",
+    (0x41, 0xD85): "cortex-x925",
+    (0x41, 0xD0C): "neoverse-n1",
+    (0x41, 0xD49): "neoverse-n2",
+    (0x41, 0xD8E): "neoverse-n3",
+    (0x41, 0xD40): "neoverse-v1",
+    (0x41, 0xD4F): "neoverse-v2",
+    (0x41, 0xD84): "neoverse-v3",
+    (0x46, 0x001): "a64fx",
+    (0x4E, 0x004): "carmel",
+    (0xC0, 0xAC3): "ampere1",
+}
+_SOFTWARE_IMPLEMENTER = 0
+
+
+@dataclass(frozen=True)
+class Machine:
+    arch: str
+    cpu: str
+    """LLVM's name for the core, or "generic". Of big and little cores, the big one."""
+    features: frozenset[str]
+    cores: int
+
+    @property
+    def target(self) -> Target:
+        """The target that uses all that this machine has, and nothing more."""
+        core = Target.parse({"kind": "llvm", "mtriple": self.arch, "mcpu": self.cpu})
+        return dataclasses.replace(core, features=self.features)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The answer of `describe` in agent.h."""
+
+    machine: Machine
+    emulated: bool
+    ffi_version: tuple[int, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Report":
+        header, _, cpuinfo = text.partition("\n")
+        facts = dict(word.split("=", 1) for word in header.split())
+        arch, midr = facts["arch"], int(facts["midr"])
+        implementer, part = midr >> 24 & 0xFF, midr >> 4 & 0xFFF
+        emulated = facts["emulated"] == "1" or (midr != 0 and implementer == _SOFTWARE_IMPLEMENTER)
+        if arch == "aarch64":
+            features = frozenset(
+                feature
+                for feature, (word, bit) in cpu_features.HWCAPS.items()
+                if int(facts[f"hwcap{word}"]) >> bit & 1
+            )
+        else:
+            features = cpu_features.from_cpuinfo(arch, cpuinfo)
+        # An emulator may pass on its host's /proc/cpuinfo.
+        parts = {(implementer, part), *([] if emulated else _listed_parts(cpuinfo))}
+        known = [name for key, name in _CORES.items() if key in parts]
+        cpu = facts["core"] or (known[-1] if known else "generic")
+        version = tuple(map(int, facts["ffi"].split(".")))
+        return cls(Machine(arch, cpu, features, int(facts["cores"])), emulated, version)
+
+
+def _listed_parts(cpuinfo: str) -> list[tuple[int, int]]:
+    pattern = r"CPU implementer\s*: (0x[0-9a-f]+).*?CPU part\s*: (0x[0-9a-f]+)"
+    return [(int(who, 16), int(part, 16)) for who, part in re.findall(pattern, cpuinfo, re.DOTALL)]
