@@ -28,8 +28,6 @@ class Core:
         return self.model
 
 
-# Pointer authentication is slow to emulate, and changes no instruction stream.
-_WITH_I8MM = "max,sve=off,sme=off,pauth=off"
 _CORES = {
     core.name: core
     for core in (
@@ -40,8 +38,8 @@ _CORES = {
         Core("cortex-a72", "cortex-a72", 0x410FD083),
         Core("cortex-a76", "cortex-a76", 0x414FD0B1, "neoverse-n1", 2),
         Core("neoverse-n1", "neoverse-n1", 0x414FD0C1, "neoverse-n1", 2),
-        Core("neoverse-v1", _WITH_I8MM, 0x411FD401, "neoverse-v1", 4),
-        Core("neoverse-v2", _WITH_I8MM, 0x410FD4F0, "neoverse-v2", 4),
+        Core("neoverse-v1", "neoverse-v1", 0x411FD401, "neoverse-v1", 4),
+        Core("neoverse-v2", "neoverse-v1", 0x410FD4F0, "neoverse-v2", 4),
     )
 }
 

@@ -1,11 +1,14 @@
 """Running a program under qemu as if on a given core."""
 
+import functools
 import os
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from tvm_acl.core.errors import ToolError
+from tvm_acl.core.tools import QEMU
 from tvm_acl.tuning.cycles import exec_log, plugin
 from tvm_acl.tuning.cycles.cores import Core
 from tvm_acl.tuning.cycles.trace import Trace
@@ -18,12 +21,22 @@ def record(command: Sequence[str | Path], core: Core, sysroot: Path | None = Non
         _describe_cpus(folder, core)
         if sysroot:
             (folder / "lib").symlink_to(sysroot.absolute() / "lib")
-        options = ["-L", name, "-cpu", f"{core.emulated_as},midr={core.midr:#x}"]
+        options = ["-L", name, "-cpu", f"{_cpu_option(core.emulated_as)},midr={core.midr:#x}"]
         recorder = plugin.record if plugin.is_supported() else exec_log.record
         trace = recorder(options, command, folder)
     if not trace.blocks:
         raise ToolError(f"{command[0]} ran no instruction between two TVM_ACL_MARK()s")
     return trace
+
+
+@functools.cache
+def _cpu_option(cpu: str) -> str:
+    """SVE stays off, and so does pointer authentication, which is only slow to emulate."""
+    if cpu != "neoverse-v1":
+        return cpu
+    # Before qemu 8.1 only `max` has i8mm. Later it also has memcpy instructions that no model has.
+    listing = subprocess.run([QEMU.path(), "-cpu", "help"], capture_output=True, text=True).stdout
+    return (cpu if cpu in listing else "max,sme=off") + ",sve=off,pauth=off"
 
 
 def _describe_cpus(root: Path, core: Core) -> None:

@@ -5,6 +5,7 @@ and some are replayed, each behind the code that ran before it so that it meets 
 They give the mean cost of each block, and the trace gives the exact number of its runs.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -60,9 +61,13 @@ def _sample(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
     by_kind = np.argsort(chances, kind="stable")
     steps = np.searchsorted(np.cumsum(chances[by_kind]), np.arange(WINDOWS) + 0.5)
 
-    played, weights = [], []
+    # In a long loop many windows are the same, and one replay serves them all.
+    stands_for: dict[tuple[int, bytes], float] = defaultdict(float)
     for window in np.unique(by_kind[steps]):
-        indices = np.arange(lead_ins[window], stops[window])
-        played.append(trace.order[indices])
-        weights.append((indices >= starts[window]) / min(chances[window], 1))
+        code = trace.order[lead_ins[window] : stops[window]].tobytes()
+        stands_for[starts[window] - lead_ins[window], code] += 1 / min(chances[window], 1)
+    played, weights = [], []
+    for (lead_in, code), weight in stands_for.items():
+        played.append(np.frombuffer(code, trace.order.dtype))
+        weights.append(weight * (np.arange(len(played[-1])) >= lead_in))
     return np.concatenate(played), np.concatenate(weights)
