@@ -18,12 +18,14 @@ _MISCHIEF = """
 typedef struct { int32_t type, padding; union { int64_t integer; void *pointer; }; } Any;
 #define PACKED(name) int __tvm_ffi_##name(void *self, Any *args, int32_t count, Any *out)
 int puts(const char *), fflush(void *), getpid(void), getppid(void);
+int runtime_threads(void) __asm__("_ZN3tvm7runtime9threading10NumThreadsEv");
 
 PACKED(segfault) { return *(volatile int *)8; }
 PACKED(hang) { for (;;) __asm__ volatile(""); }
 PACKED(chatter) { puts("hello"); return fflush(0); }
 PACKED(pid) { *out = (Any){1, 0, {getpid()}}; return 0; }
 PACKED(parent_pid) { *out = (Any){1, 0, {getppid()}}; return 0; }
+PACKED(count_threads) { *out = (Any){1, 0, {runtime_threads()}}; return 0; }
 /* (tensor, index): a DLTensor starts with its data pointer. */
 PACKED(peek) {
   enum { kDLTensorPtr = 7, kObjectHeaderBytes = 24 };

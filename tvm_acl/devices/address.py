@@ -1,91 +1,56 @@
-"""Device names, and the links that they lead to."""
+"""From a device's name to a link with it."""
 
-import ipaddress
-import re
-from dataclasses import dataclass
-
-from tvm_acl.core import parse
-from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.target import Target
-from tvm_acl.devices import qemu
-from tvm_acl.devices.link import Link
+from tvm_acl.core.tools import HOST_ARCH
+from tvm_acl.devices import binaries, network, qemu, ssh
+from tvm_acl.devices.channel import Channel, ProcessChannel
+from tvm_acl.devices.link import Link, checked_timeout
+from tvm_acl.devices.spec import Address, parse_address
+
+__all__ = ["CONNECT_TIMEOUT", "Address", "count_devices", "open_link", "parse_address"]
 
 CONNECT_TIMEOUT = 30.0
 """The seconds that each step of connecting may take by default."""
 
-_FORMS = {
-    "local": "local",
-    "qemu": "qemu or qemu:CORE",
-    "ssh": "ssh://[user@]host[:port]",
-    "rpc": "rpc://host:port[/key]",
-    "tracker": "tracker://host:port/key",
-}
-_HOST = r"(?:(?P<host>\w[\w.+-]*)|\[(?P<ipv6>[^]]+)\])"
-_PORT = r":(?P<port>[0-9]{1,9})"
-_KEY = r"/(?P<key>[^\s:/]{1,200})"
-_PATTERNS = {
-    "local": "",
-    "qemu": r"(?::(?P<core>.+))?",
-    "ssh": rf"://(?:(?P<user>\w[\w.@+-]*)@)?{_HOST}(?:{_PORT})?/?",
-    "rpc": rf"://{_HOST}{_PORT}(?:{_KEY})?/?",
-    "tracker": rf"://{_HOST}{_PORT}{_KEY}/?",
-}
-
-
-@dataclass(frozen=True)
-class Address:
-    kind: str
-    """local, qemu, ssh, rpc or tracker."""
-    core: Target | None = None
-    user: str = ""
-    host: str = ""
-    port: int = 0
-    """0 leaves it to ssh's configuration."""
-    key: str = ""
-
-    def __str__(self) -> str:
-        if not self.host:
-            return f"{self.kind}:{self.core}" if self.core else self.kind
-        user = f"{self.user}@" if self.user else ""
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        port = f":{self.port}" if self.port else ""
-        return f"{self.kind}://{user}{host}{port}" + (f"/{self.key}" if self.key else "")
-
-
-def parse_address(spec: object) -> Address:
-    """Check a device's name without connecting to it."""
-    if isinstance(spec, Address):
-        return spec
-    if not isinstance(spec, str):
-        raise ValidationError(f"a device is a name such as 'qemu', not {brief(spec)}")
-    scheme, colon, rest = spec.strip().partition(":")
-    require("@" not in scheme, f"unknown device {brief(spec)}; did you mean 'ssh://{scheme[:60]}'?")
-    kind = parse.choice("device", scheme, _FORMS)
-    match = re.fullmatch(_PATTERNS[kind], colon + rest)
-    if match is None:
-        raise ValidationError(f"device {brief(spec)} must have the form {_FORMS[kind]}")
-    parts = {name: value for name, value in match.groupdict().items() if value}
-    core = Target.parse(parts["core"]) if "core" in parts else None
-    require(core is None or core.arch == "aarch64", f"qemu emulates aarch64 cores, not {core}")
-    host = _ipv6(parts["ipv6"]) if "ipv6" in parts else parts.get("host", "")
-    port = parse.integer("a device's port", int(parts["port"]), 1, 65535) if "port" in parts else 0
-    return Address(kind, core, parts.get("user", ""), host, port, parts.get("key", ""))
+_CORE_WITH_EVERY_FEATURE = "neoverse-v2"
 
 
 def open_link(
     spec: str | Address, target: Target | None = None, *, timeout: float = CONNECT_TIMEOUT
 ) -> Link:
-    """Connect to a device. Plain `qemu` emulates `target`, or with none, a core that runs all."""
+    """Connect to a device.
+
+    Plain `qemu` emulates `target`, or with none, a core that runs every aarch64 module. `local`
+    is a server process on this machine, whose crashes spare the caller.
+    """
+    timeout = checked_timeout(timeout)
+    return Link(*open_channel(parse_address(spec), target, timeout), timeout)
+
+
+def count_devices(spec: str | Address, *, timeout: float = CONNECT_TIMEOUT) -> int:
+    """How many devices go by this name: those of a tracker under the key, busy or free; else 1."""
     address = parse_address(spec)
-    require(address.kind == "qemu", f"{address} has no link")
-    core = address.core or target or Target.parse("neoverse-v2")
-    name = f"qemu:{core}"
-    return Link(name, qemu.start(name, core, timeout), timeout)
+    if address.kind != "tracker":
+        return 1
+    with network.Tracker(address, checked_timeout(timeout)) as tracker:
+        return tracker.devices()[address.key]
 
 
-def _ipv6(text: str) -> str:
-    require(re.fullmatch(r"[\w:.%-]+", text), f"{brief(text)} is not an IPv6 address")
-    try:
-        return str(ipaddress.IPv6Address(text))
-    except ValueError:
-        raise ValidationError(f"{brief(text)} is not an IPv6 address") from None
+def open_channel(address: Address, target: Target | None, timeout: float) -> tuple[str, Channel]:
+    """The device's name for messages, and a channel to a server that is ready."""
+    name = str(address)
+    match address.kind:
+        case "local":
+            server = binaries.server_folder(HOST_ARCH) / binaries.SERVER
+            return name, ProcessChannel([str(server)]).await_server(name, timeout)
+        case "qemu":
+            core = address.core or target or Target.parse(_CORE_WITH_EVERY_FEATURE)
+            name = f"qemu:{core}"
+            return name, qemu.start(name, core, timeout)
+        case "ssh":
+            return name, ssh.start(address, timeout)
+        case "rpc":
+            return name, network.dial(name, address.host, address.port, address.key, timeout)
+        case _:
+            with network.Tracker(address, timeout) as tracker:
+                return tracker.borrow()

@@ -17,6 +17,7 @@ from tvm_acl.core.errors import ToolError
 from tvm_acl.core.files import cache_dir
 from tvm_acl.core.tools import HOST_ARCH, c_compiler
 
+ARCHITECTURES = ("aarch64", "x86_64")
 SERVER = "tvm-acl-server"
 _SOURCES = Path(__file__).parent
 _LIBRARIES = {
@@ -29,18 +30,28 @@ _SERVER_FLAGS = (
     "-ltvm_ffi",
 )
 # With no C library named, the probe binds to whichever the server has.
-_PROBE_FLAGS = ("-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_SOURCE")
+_PROBE_FLAGS = ("-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-Wl,-z,nodelete")
+
+
+def pins() -> list[str]:
+    """The installed TVM, as pip spells it."""
+    return [f"{package}=={metadata.version(package)}" for package in _LIBRARIES]
+
+
+def server_name(arch: str) -> str:
+    """Changes with the server's source and with TVM's version."""
+    return f"server-{arch}-{_digest('server.c', *_SERVER_FLAGS)}"
 
 
 def server_folder(arch: str) -> Path:
-    """A folder with `SERVER` and TVM's runtime: all that a board needs. Its name is its version."""
+    """A folder with `SERVER` and TVM's runtime: all that a board needs."""
 
     def build(folder: Path) -> None:
         for library in runtime_folder(arch).iterdir():
             shutil.copy(library, folder)
         _compile(arch, "server.c", folder / SERVER, f"-L{folder}", *_SERVER_FLAGS)
 
-    return _cached(f"server-{arch}-{_digest('server.c', *_SERVER_FLAGS)}", build)
+    return _cached(server_name(arch), build)
 
 
 def probe(arch: str) -> Path:
@@ -66,14 +77,13 @@ def runtime_folder(arch: str) -> Path:
 
 
 def _fetch_runtime(arch: str, folder: Path) -> None:
-    pins = [f"{package}=={metadata.version(package)}" for package in _LIBRARIES]
     only = ["--no-deps", "--only-binary=:all:", f"--platform=manylinux_2_28_{arch}"]
     with tempfile.TemporaryDirectory() as wheels:
         command = [sys.executable, "-m", "pip", "download", "--no-input", *only, "-d", wheels]
-        done = subprocess.run([*command, *pins], capture_output=True, text=True, errors="replace")
+        done = subprocess.run([*command, *pins()], capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise ToolError(
-                f"TVM's {arch} runtime comes from the wheels {' and '.join(pins)}, and pip could "
+                f"TVM's {arch} runtime comes from the wheels {' and '.join(pins())}, and pip could "
                 "not download them. Install pip in this environment and go online once, or name "
                 f"a folder that holds them in PIP_FIND_LINKS. pip said:\n{done.stderr[-600:]}"
             )
@@ -90,7 +100,7 @@ def _compile(arch: str, source: str, output: Path, *flags: str) -> None:
 
 def _digest(source: str, *flags: str) -> str:
     texts = [(_SOURCES / name).read_text() for name in (source, "agent.h")]
-    key = "\0".join([*texts, *flags, *map(metadata.version, _LIBRARIES)])
+    key = "\0".join([*texts, *flags, *pins()])
     return hashlib.sha256(key.encode()).hexdigest()[:16]
 
 

@@ -12,6 +12,9 @@ from collections.abc import Mapping, Sequence
 
 from tvm_acl.core.errors import DeviceError
 
+SILENCE_SECONDS = 20
+"""How soon a link is given up when the network stops carrying it."""
+
 _READY = b"\ntvm-acl server ready\n"
 _GRACE_SECONDS = 2
 
@@ -55,6 +58,8 @@ class ProcessChannel(Channel):
     def __init__(self, command: Sequence[str], environment: Mapping[str, str] = {}) -> None:
         ours, theirs = socket.socketpair()
         super().__init__(ours)
+        self.last_words = ""
+        """The end of the command's error output, once `ending` has been asked."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self.process = subprocess.Popen(
@@ -92,9 +97,10 @@ class ProcessChannel(Channel):
         status = self._wait()
         log = self._log.fileno()
         said = os.pread(log, 600, max(os.fstat(log).st_size - 600, 0)).decode(errors="replace")
-        return self._explain(status, said.strip()) + (f": {said.strip()}" if said.strip() else "")
+        self.last_words = said.strip()
+        return self._explain(status) + (f": {self.last_words}" if self.last_words else "")
 
-    def _explain(self, status: int, said: str) -> str:
+    def _explain(self, status: int) -> str:
         if 128 < status < 128 + signal.NSIG:
             return crashed(status - 128)
         if status < 0:

@@ -12,17 +12,26 @@ from collections.abc import Iterator
 import tvm
 from tvm import rpc
 
-from tvm_acl.core.errors import DeviceError
+from tvm_acl.core import parse
+from tvm_acl.core.errors import DeviceError, require
 from tvm_acl.devices.channel import Channel, crashed
-from tvm_acl.devices.machine import Machine, Report
-from tvm_acl.devices.session import start_session
+from tvm_acl.devices.machine import Machine
+from tvm_acl.devices.probe import examine, mismatch
+from tvm_acl.devices.session import remote_message, start_session
+from tvm_acl.devices.watchdog import cut_when_interrupted, cut_when_late
 
 __all__ = ["CALL_TIMEOUT", "Link", "Machine"]
 
 CALL_TIMEOUT = 600.0
 """The seconds that `watch` allows by default."""
 _UNWATCHED_TIMEOUT = 60.0
-_REMOTE_ERROR = "Error caught from RPC call:"
+_LONGEST_TIMEOUT = 1e6
+
+
+def checked_timeout(value: object) -> float:
+    seconds = parse.real("timeout", value)
+    require(seconds > 0, f"timeout must be a positive number of seconds, not {seconds:g}")
+    return min(seconds, _LONGEST_TIMEOUT)
 
 
 class Link:
@@ -38,10 +47,10 @@ class Link:
         self._session: rpc.RPCSession | None = None
         self._release = weakref.finalize(self, channel.close)
         try:
-            self._session, self._descriptor = start_session(channel.socket, timeout)
+            self._start(timeout)
             _open_links.add(self)
             with self.watch(timeout):
-                report = Report.parse(self.session.get_function("tvm_acl.describe")().decode())
+                report = examine(name, self.session)
         except BaseException:
             self.close()
             raise
@@ -71,7 +80,7 @@ class Link:
         A crash, a hang or a dropped link raises `DeviceError` and closes the link. So does an
         error in a remote function, but the link stays open. Other exceptions pass unchanged.
         """
-        seconds = CALL_TIMEOUT if timeout is None else timeout
+        seconds = CALL_TIMEOUT if timeout is None else checked_timeout(timeout)
         with self._lock:
             self._notice_ending()
             self._raise_fate()
@@ -81,9 +90,9 @@ class Link:
             except Exception as error:
                 self._diagnose(error)
                 raise
-            except KeyboardInterrupt:
-                self._end("was interrupted")  # perhaps between a call and its answer
-                raise
+            finally:
+                if self._fate is not None:
+                    self.close()
             self._raise_fate()
 
     def guarded_bytes(self, size: int, guard_before: bool = False) -> tvm.runtime.Tensor:
@@ -104,23 +113,33 @@ class Link:
     def __repr__(self) -> str:
         return f"<Link {self.name}{'' if self._fate is None else ', closed'}>"
 
+    def _start(self, timeout: float) -> None:
+        try:
+            self._session, self._descriptor = start_session(self._channel.socket, timeout)
+        except TimeoutError:
+            raise DeviceError(f"{self.name} did not answer within {timeout:g} s") from None
+        except OSError:
+            raise DeviceError(f"{self.name} {self._channel.ending()}") from None
+        except RuntimeError as error:
+            if "maximum number of RPC session" in str(error):
+                raise DeviceError(
+                    "TVM allows a process 32 links, and counts a closed one until its tensors "
+                    "and modules are freed"
+                ) from None
+            raise mismatch(self.name, remote_message(error) or str(error)) from None
+
     @contextlib.contextmanager
     def _deadline(self, seconds: float) -> Iterator[None]:
-        fate = f"hung: no answer within {seconds:g} s"
-        watchdog = threading.Timer(seconds, self._cut, [fate])
-        watchdog.daemon = True
         before = self._patience
         self._limit_waits(seconds + 1)
-        watchdog.start()
         try:
-            yield
+            with cut_when_late(seconds, self._cut), cut_when_interrupted(self._cut):
+                yield
         finally:
-            watchdog.cancel()
-            watchdog.join()
             self._limit_waits(before)
 
     def _limit_waits(self, seconds: float) -> None:
-        """The watchdog cannot run while a destructor waits on the device; the kernel can."""
+        """No timer runs while a destructor waits on the device; the kernel's does."""
         self._patience = seconds
         timeval = struct.pack("ll", int(seconds), int(seconds % 1 * 1e6))
         with contextlib.suppress(OSError):  # closed meanwhile
@@ -131,15 +150,14 @@ class Link:
         """Raise what the device did, unless `error` is none of its doing."""
         if isinstance(error, DeviceError):
             return
-        _, remote, message = str(error).partition(_REMOTE_ERROR)
-        message = message.strip()
+        message = remote_message(error)
         if crash := re.fullmatch(r"killed by signal (\d+)", message):
             self._cut(crashed(int(crash[1])))
         elif "RPCSessionTimeoutError" in message:
             self._cut(f"ended the session: {message}")
         self._notice_ending()
         self._raise_fate()
-        if remote:
+        if message:
             raise DeviceError(f"{self.name}: {message}") from None
 
     def _notice_ending(self) -> None:
@@ -173,12 +191,27 @@ class Link:
 
 
 _open_links: weakref.WeakSet[Link] = weakref.WeakSet()
+_forking = threading.local()
 
 
-def _disown_all() -> None:
-    for link in list(_open_links):
-        link._disown()
-    _open_links.clear()
+def _before_fork() -> None:
+    """Let calls in flight finish: a child would inherit TVM's lock on the session, held."""
+    _forking.links = sorted(_open_links, key=id)
+    for link in _forking.links:
+        link._lock.acquire()
 
 
-os.register_at_fork(after_in_child=_disown_all)
+def _after_fork_in_parent() -> None:
+    while _forking.links:
+        _forking.links.pop()._lock.release()
+
+
+def _after_fork_in_child() -> None:
+    while _open_links:
+        _open_links.pop()._disown()
+    _forking.links.clear()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

@@ -19,6 +19,11 @@ from tvm.rpc import base
 _MAX_GREETING_BYTES = 1 << 16
 
 
+def remote_message(error: BaseException) -> str:
+    """What the server said, if it is the server that raised `error`."""
+    return str(error).partition("Error caught from RPC call:")[2].strip()
+
+
 def read_block(stream: socket.socket, size_format: str = "<i") -> bytes:
     """A size, then that many bytes. For greetings only, which are short."""
     (size,) = struct.unpack(size_format, base.recvall(stream, struct.calcsize(size_format)))
