@@ -14,6 +14,7 @@ class DataType(str, Enum):
 
     storage: str
     """The type of a stored element, by the name that NumPy and TVM share."""
+    numpy: np.dtype[Any]
 
     U8 = "u8", "uint8"
     S8 = "s8", "int8"
@@ -33,7 +34,7 @@ class DataType(str, Enum):
     def __new__(cls, name: str, storage: str) -> "DataType":
         member = str.__new__(cls, name)
         member._value_ = name
-        member.storage = storage
+        member.storage, member.numpy = storage, np.dtype(storage)
         return member
 
     def __str__(self) -> str:
@@ -55,10 +56,6 @@ class DataType(str, Enum):
                     if member.numpy == np.dtype(spelled):
                         return member
         raise unknown("data type", value, by_name)
-
-    @property
-    def numpy(self) -> np.dtype[Any]:
-        return np.dtype(self.storage)
 
     @property
     def size(self) -> int:

@@ -1,0 +1,99 @@
+"""Functions: operators that ACL runs as a pipeline of kernels."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tvm import te
+
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.operator import Kernel, Operator, Stage, Tensors
+from tvm_acl.ops.product import Tiling
+
+
+@dataclass(frozen=True)
+class Classic:
+    """The layout that defines a function as ACL's kernels for `target`, one after another."""
+
+    target: Target
+    tiling: Tiling | None = None
+    """For the matrix product among them."""
+
+
+class Link(NamedTuple):
+    """A kernel, and the pipeline's name for each of its tensors."""
+
+    kernel: Kernel
+    inputs: Mapping[str, str]
+    output: str
+
+
+class Pipeline:
+    """Configures kernels in turn.
+
+    Each sees fresh descriptions: unpadded and resizable, whatever they were derived from. The
+    padding that it asks for goes to the auxiliary tensors, never to the caller's.
+    """
+
+    def __init__(self, op: Operator) -> None:
+        self._callers = op.inputs | {"dst": op.dst}
+        self.auxiliaries: dict[str, TensorInfo] = {}
+        self.links: list[Link] = []
+
+    def __getitem__(self, name: str) -> TensorInfo:
+        return self._callers[name] if name in self._callers else self.auxiliaries[name]
+
+    def add(self, kind: type[Kernel], output: str, inputs: Mapping[str, str], **fields: Any) -> str:
+        """Append a kernel, and return `output`. Inputs that the operator lacks are left out."""
+        known = self._callers | self.auxiliaries
+        inputs = {key: name for key, name in inputs.items() if name in known}
+        bindings = inputs | ({"dst": output} if output in known else {})
+        fresh = {
+            key: self[name].replace(padding=0, resizable=True) for key, name in bindings.items()
+        }
+        kernel = kind(**(fields | fresh))
+        for key, name in (inputs | {"dst": output}).items():
+            if name not in self._callers:
+                asked: TensorInfo = getattr(kernel, key)
+                self.auxiliaries[name] = known.get(name, asked).extend_padding(asked.padding)
+        self.links.append(Link(kernel, inputs, output))
+        return output
+
+    def stages(self) -> tuple[Stage, ...]:
+        stages = []
+        for kernel, inputs, output in self.links:
+            bindings = {**inputs, "dst": output}
+            tensors = {key: self[name] for key, name in bindings.items()}
+            stages.append(Stage(kernel.name, kernel.window, tensors, bindings))
+        return tuple(stages)
+
+    def define(self, tensors: Tensors, tiling: Tiling | None) -> te.Tensor:
+        """Each kernel's last block has the name of its output."""
+        known = dict(tensors)
+        for kernel, inputs, output in self.links:
+            operands = {key: known[name] for key, name in inputs.items()}
+            tables = {name: tensors[name] for name in kernel._tables()}
+            known[output] = kernel._define(operands | tables, tiling, output)
+        return known["dst"]
+
+
+class Function(Operator):
+    """Asks no padding of its caller's tensors, and honours any that they have."""
+
+    @abstractmethod
+    def _pipeline(self, target: Target) -> Pipeline:
+        """ACL's kernels."""
+
+    @abstractmethod
+    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        """The definition that stores nothing it need not."""
+
+    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+        return self._pipeline(Target.parse(target)).stages()
+
+    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        if isinstance(layout, Classic):
+            return self._pipeline(layout.target).define(tensors, layout.tiling)
+        return self._fused(tensors, layout, name)

@@ -1,0 +1,70 @@
+"""Small helpers for writing tensor expressions."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from tvm import te, tirx
+
+Expr = Any
+"""A TVM expression, or a Python number that will become one."""
+Element = Callable[..., Expr]
+"""From indices to the value there."""
+
+
+def at(tensor: te.Tensor, *indices: Expr) -> Expr:
+    """An element, indexed as NumPy broadcasts: from the right, with axes of size 1 repeating."""
+    aligned = ([0] * tensor.ndim + list(indices))[-tensor.ndim :]
+    return tensor(*(0 if int(n) == 1 else i for n, i in zip(tensor.shape, aligned, strict=True)))
+
+
+def stage(name: str, shape: Sequence[int], element: Element, rank: int = 0) -> te.Tensor:
+    """`te.compute`. Given a `rank`, `element` gets that many indices, whatever 1s lead `shape`."""
+    rank = rank or len(shape)
+    return te.compute(tuple(shape), lambda *i: element(*([0] * rank + list(i))[-rank:]), name=name)
+
+
+def ravel(indices: Sequence[Expr], shape: Sequence[int]) -> Expr:
+    """The row-major position of `indices`."""
+    position: Expr = 0
+    for index, extent in zip(indices, shape, strict=True):
+        position = position * extent + (index if extent > 1 else 0)
+    return position
+
+
+def unravel(position: Expr, shape: Sequence[int]) -> list[Expr]:
+    """The indices at a row-major position."""
+    indices = []
+    for axis, extent in enumerate(shape):
+        index = position // math.prod(shape[axis + 1 :])
+        outermost = math.prod(shape[:axis]) == 1
+        indices.append(0 if extent == 1 else index if outermost else index % extent)
+    return indices
+
+
+def guarded(conditions: Sequence[Expr], value: Expr, otherwise: float = 0) -> Expr:
+    """`value` where all the conditions hold. Elsewhere it is not evaluated, so it may be a load."""
+    remaining = [condition for condition in conditions if condition is not True]
+    if not remaining:
+        return value
+    value = tirx.convert(value)
+    holds = functools.reduce(tirx.And, map(tirx.convert, remaining))
+    return tirx.if_then_else(holds, value, tirx.const(otherwise, dtype_of(value)))
+
+
+def dtype_of(value: Expr) -> str:
+    return str(value.dtype if isinstance(value, te.Tensor) else tirx.convert(value).ty)
+
+
+def literal(values: np.ndarray, name: str) -> te.Tensor:
+    """A 1-D tensor of known values. TE has no constant arrays, so it is a binary search."""
+
+    def search(index: Expr, low: int, high: int) -> Expr:
+        if high - low == 1:
+            return tirx.const(values[low].item(), values.dtype.name)
+        middle = (low + high) // 2
+        return tirx.Select(index < middle, search(index, low, middle), search(index, middle, high))
+
+    return stage(name, values.shape, lambda index: search(index, 0, len(values)))

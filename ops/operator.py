@@ -1,0 +1,179 @@
+"""What all operators share: configuration, validation, serialisation and the tensor expression."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from tvm import te, tirx
+
+from tvm_acl.core import parse
+from tvm_acl.core.access import AccessWindow, pad_for
+from tvm_acl.core.errors import Status, brief, require
+from tvm_acl.core.graph import Graph, Node
+from tvm_acl.core.tensor_info import TensorInfo, extents
+from tvm_acl.core.window import Window
+from tvm_acl.ops.checks import MEANING, same_meaning
+from tvm_acl.ops.indexing import literal
+
+Tensors = Mapping[str, te.Tensor]
+
+INFERRED = TensorInfo()
+"""The default `dst`."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One of ACL's kernels, as configured."""
+
+    name: str
+    window: Window
+    tensors: Mapping[str, TensorInfo]
+    """By the kernel's own names for them."""
+    bindings: Mapping[str, str]
+    """What the operator calls each of those tensors."""
+
+
+class Operator(ABC):
+    """An immutable, configured operator.
+
+    A subclass is a frozen dataclass whose fields are its inputs, `dst` and its parameters.
+    """
+
+    name: ClassVar[str]
+    """The `"op"` of a workload, and the name of the operator's file in each folder."""
+    _operands: ClassVar[tuple[str, ...]]
+    """The fields that are inputs. Those that default to None are optional."""
+    _shape_mismatch: ClassVar[str] = "Objects have different dimensions"
+    """ACL's words for a `dst` of the wrong shape."""
+
+    dst: TensorInfo
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @abstractmethod
+    def _configure(self) -> None:
+        """Validate the fields, and `_set` their canonical and inferred values."""
+
+    @abstractmethod
+    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        """The output, as a stage called `name`, from the inputs and the tables."""
+
+    @abstractmethod
+    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+        """ACL's kernels for this operator on `target`, in order."""
+
+    def _tables(self) -> dict[str, np.ndarray]:
+        """1-D arrays that follow from the parameters, such as per-channel multipliers."""
+        return {}
+
+    def _check_values(self, arrays: Mapping[str, np.ndarray]) -> None:  # noqa: B027
+        """Raise if the values of the `_checked_inputs` contradict the configuration."""
+
+    _checked_inputs: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        if self.dst is None:
+            self._set(dst=INFERRED)
+        for name in (*self._operands, "dst"):
+            info = getattr(self, name)
+            if info is None and self.__dataclass_fields__[name].default is None:
+                continue
+            require(isinstance(info, TensorInfo), f"{name} must be a TensorInfo, not {brief(info)}")
+            require(name == "dst" or info.total_size, f"{name} needs both a shape and a dtype")
+        self._configure()
+
+    @classmethod
+    def validate(cls, *args: Any, **kwargs: Any) -> Status:
+        """Would the constructor accept these arguments? Compiles nothing, and never raises."""
+        try:
+            parse.keywords(cls.__name__, kwargs, cls.__dataclass_fields__)
+            cls(*args, **kwargs)
+        except (ValueError, TypeError) as error:
+            return Status(False, str(error))
+        return Status()
+
+    @property
+    def inputs(self) -> dict[str, TensorInfo]:
+        """The input tensors that are present, in order."""
+        return {name: info for name in self._operands if (info := getattr(self, name)) is not None}
+
+    def compute(self, layout: Any = None, **tensors: te.Tensor) -> te.Tensor:
+        """The operator as a tensor expression of `tensors`, one for each input."""
+        tensors = parse.keywords("input", tensors, self.inputs)
+        for name, info in self.inputs.items():
+            require(name in tensors, f"{type(self).__name__}.compute needs the tensor {name!r}")
+            given = tensors[name]
+            require(isinstance(given, te.Tensor), f"{name} must be a te.Tensor, not {brief(given)}")
+            shape = tuple(getattr(extent, "value", extent) for extent in given.shape)
+            require(
+                (shape, str(given.dtype)) == (info.shape, info.dtype.storage),
+                f"{name} must be {info.dtype.storage}{list(info.shape)}, "
+                f"not {given.dtype}{list(shape)}",
+            )
+        tables = {name: literal(values, name) for name, values in self._tables().items()}
+        return self._define(tensors | tables, layout, "dst")
+
+    def prim_func(self, layout: Any = None) -> tirx.PrimFunc:
+        """The unscheduled function of the inputs, then any per-channel tables, then `dst`."""
+        shapes = {name: (info.shape, info.dtype.storage) for name, info in self.inputs.items()}
+        shapes |= {name: (table.shape, table.dtype.name) for name, table in self._tables().items()}
+        tensors = {name: te.placeholder(*shape, name=name) for name, shape in shapes.items()}
+        return te.create_prim_func([*tensors.values(), self._define(tensors, layout, "dst")])
+
+    def graph(self) -> Graph:
+        node = Node(self.name, self, {name: name for name in self.inputs}, "dst")
+        return Graph((node,), self.inputs, {"dst": self.dst})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The workload: `from_dict` makes an equal operator of it."""
+        return {"op": self.name} | {
+            field.name: _plain(value)
+            for field in dataclasses.fields(self)
+            if (value := getattr(self, field.name)) is not None
+        }
+
+    def _set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+    def _infer_dst(self, shape: tuple[int, ...], **defaults: Any) -> None:
+        """Fill in what `dst` leaves out. It keeps a shape that differs only in leading 1s."""
+        given = self.dst.shape or shape
+        require(
+            extents(given) == extents(shape),
+            f"{self._shape_mismatch}: dst has shape {given}, but the result has shape {shape}",
+        )
+        missing = {key: value for key, value in defaults.items() if getattr(self.dst, key) is None}
+        self._set(dst=self.dst.replace(shape=given, **missing))
+
+    def _infer_dst_like(self, src: TensorInfo, shape: tuple[int, ...]) -> None:
+        """For an operator that only moves elements: they must mean in `dst` what they did."""
+        self._infer_dst(shape, layout=src.layout, **{key: getattr(src, key) for key in MEANING})
+        same_meaning(src=src, dst=self.dst)
+
+
+class Kernel(Operator):
+    """One pass over a window. It asks its tensors for the padding that ACL's kernel would."""
+
+    window: Window
+
+    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+        tensors = self.inputs | {"dst": self.dst}
+        return (Stage(self.name, self.window, tensors, {name: name for name in tensors}),)
+
+    def _cover(self, window: Window, **accesses: AccessWindow) -> None:
+        """Take `window`, and pad each named tensor for its access."""
+        infos = {name: (getattr(self, name), access) for name, access in accesses.items()}
+        self._set(window=window, **pad_for(window, infos))
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON holds it: an open end of an activation is null."""
+    if isinstance(value, TensorInfo):
+        return value.to_dict()
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and math.isinf(value) else value

@@ -1,0 +1,43 @@
+"""Matching a caller's arrays to the tensors that they stand for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.core.errors import ValidationError, unknown
+from tvm_acl.core.tensor_info import TensorInfo
+
+
+def bind(
+    names: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any]
+) -> dict[str, Any]:
+    """One value for each of `names`, in their order."""
+    if len(positional) > len(names):
+        raise ValidationError(f"{len(positional)} arrays for the inputs {', '.join(names) or '()'}")
+    values = dict(zip(names, positional, strict=False))
+    for name, value in named.items():
+        if name not in names:
+            raise unknown("input", name, names)
+        if name in values:
+            raise ValidationError(f"input {name!r} is given twice")
+        values[name] = value
+    if len(values) < len(names):
+        missing = ", ".join(repr(name) for name in names if name not in values)
+        raise ValidationError(f"missing input {missing}")
+    return {name: values[name] for name in names}
+
+
+def checked(name: str, info: TensorInfo, value: Any) -> np.ndarray:
+    """`value` as an array, if it has the tensor's shape and type. Nothing is converted."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValidationError(f"{name} is not an array: {error}") from None
+    if array.dtype.newbyteorder("=") != info.dtype.numpy:
+        raise ValidationError(
+            f"{name} has dtype {array.dtype}, but {info.dtype.name} needs {info.dtype.storage}"
+        )
+    if array.shape != info.shape:
+        raise ValidationError(f"{name} has shape {array.shape}, but must have shape {info.shape}")
+    return array

@@ -1,0 +1,50 @@
+"""Holding a result against the reference."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.oracle.reference import evaluate, operands, oracle_of
+
+
+def mismatch(op: Any, got: Any, arrays: Mapping[str, np.ndarray]) -> str | None:
+    """None if `got` is what `op` gives for `arrays`, within its tolerance; else what is wrong."""
+    graph = op.graph()
+    values = evaluate(graph, arrays)
+    results = got if isinstance(got, Mapping) else {next(iter(graph.outputs)): got}
+    inexact = 0
+    for node in graph.nodes:
+        want, tolerance = values[node.output], getattr(oracle_of(node.op), "tolerance", None)
+        with np.errstate(all="ignore"):
+            allowed = tolerance(node.op, want, **operands(node, values)) if tolerance else 0
+        if node.output in graph.outputs:
+            allowed = allowed + inexact * _inherited(want)
+            if message := _difference(np.asarray(results[node.output]), want, allowed):
+                return f"{node.output}: {message}"
+        inexact += bool(np.any(allowed))
+    return None
+
+
+def _inherited(want: np.ndarray) -> float:
+    """What each earlier inexact operator may add: a step, or a fraction of the largest output."""
+    if want.dtype.kind != "f":
+        return 1
+    largest = float(np.abs(want[np.isfinite(want)]).max(initial=0))
+    return largest * (1e-5 if want.dtype == np.float32 else 1e-2)
+
+
+def _difference(got: np.ndarray, want: np.ndarray, allowed: Any) -> str | None:
+    if (got.shape, got.dtype) != (want.shape, want.dtype):
+        return f"got {got.dtype}{list(got.shape)}, expected {want.dtype}{list(want.shape)}"
+    allowed = np.reshape(allowed, want.shape) if np.size(allowed) == want.size else allowed
+    with np.errstate(invalid="ignore"):
+        close = np.isfinite(want) & (np.abs(got.astype(np.float64) - want) <= allowed)
+    wrong = ~(close | (got == want) | (np.isnan(got) & np.isnan(want)))
+    if not wrong.any():
+        return None
+    first = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
+    return (
+        f"{wrong.sum()} of {wrong.size} elements are wrong; "
+        f"the first, at {first}, is {got[first]} and should be {want[first]}"
+    )

@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.oracle.numerics import activate, sum_tolerance, wide
+
+
+def reference(op: Any, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None) -> np.ndarray:
+    return activate(_affine(op.alpha, a, b, op.beta, c), op.activation)
+
+
+def tolerance(
+    op: Any, want: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None
+) -> Any:
+    magnitudes = _affine(abs(op.alpha), abs(a), abs(b), abs(op.beta), c if c is None else abs(c))
+    return sum_tolerance(op.dst, magnitudes, a.shape[-1])
+
+
+def _affine(
+    alpha: float, a: np.ndarray, b: np.ndarray, beta: float, c: np.ndarray | None
+) -> np.ndarray:
+    product = alpha * (wide(np.atleast_2d(a)) @ wide(np.atleast_2d(b)))
+    return product if c is None or beta == 0 else product + beta * wide(c)

@@ -1,0 +1,49 @@
+"""Arithmetic that several references share."""
+
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.core.quantization import Bounds, Requantization
+from tvm_acl.core.tensor_info import TensorInfo
+
+
+def wide(array: np.ndarray) -> np.ndarray:
+    """F64, which also holds every 8-bit sum exactly and multiplies far faster than integers do."""
+    return array.astype(np.float64)
+
+
+def centred(array: np.ndarray, info: TensorInfo) -> np.ndarray:
+    """Without the zero point, if there is one."""
+    return wide(array) - ((info.zero_point or 0) if info.dtype.is_quantized else 0)
+
+
+def activate(values: np.ndarray, bounds: Bounds | None) -> np.ndarray:
+    return values if bounds is None else np.clip(values, *np.array(bounds, np.float32))
+
+
+def wrap32(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int64).astype(np.int32).astype(np.int64)
+
+
+def requantize(sums: np.ndarray, stage: Requantization) -> np.ndarray:
+    """ACL's rule. The last axis of `sums` is the output channel."""
+    multipliers, shifts = np.array(stage.multipliers), np.array(stage.shifts)
+    left, right = np.maximum(-shifts, 0), np.maximum(shifts, 0)
+    x = np.clip(wrap32(sums) << left, -(2**31), 2**31 - 1)
+    x = (x * multipliers + 2**30) >> 31
+    x = np.sign(x) * ((np.abs(x) + ((1 << right) >> 1)) >> right)
+    return np.clip(x + stage.zero_point, *stage.clamp)
+
+
+def sum_tolerance(info: TensorInfo, magnitudes: Any, terms: int) -> Any:
+    """The error allowed in a float sum of `terms` values whose absolute values sum to `magnitudes`.
+
+    Each addition is off by up to half an ulp of the running sum, and such errors add up as a
+    random walk. F16 adds at most 256 terms in F16 before it widens.
+    """
+    half, single = np.finfo(np.float16), np.finfo(np.float32)
+    relative = float(single.eps) * (4 + np.sqrt(terms))
+    if info.dtype.numpy == np.float16:
+        relative += float(half.eps) * (2 + np.sqrt(min(terms, 256)) / 4)
+    return magnitudes * relative + terms * float(np.finfo(info.dtype.numpy).smallest_subnormal)

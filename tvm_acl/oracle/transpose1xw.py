@@ -1,0 +1,10 @@
+from typing import Any
+
+import numpy as np
+
+
+def reference(op: Any, src: np.ndarray) -> np.ndarray:
+    width = 16 // src.itemsize
+    matrices = src.reshape(-1, *(1, *src.shape)[-2:])
+    padded = np.pad(matrices, ((0, 0), (0, 0), (0, -src.shape[-1] % width)))
+    return padded.reshape(*padded.shape[:2], -1, width).swapaxes(1, 2)
