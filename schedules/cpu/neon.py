@@ -1,0 +1,62 @@
+"""NEON's multiply-accumulates, and its instructions for the primitives of ops/primitives.py."""
+
+from collections.abc import Collection
+
+from tvm_acl.ops import primitives
+from tvm_acl.ops.indexing import Expr, dtype_of
+from tvm_acl.ops.product import Unit
+from tvm_acl.schedules.cpu.instruction import Instruction, llvm, repeated
+
+
+def _dot(name: str, dtype: str) -> Instruction:
+    def emit(sums: Expr, lhs: Expr, rhs: Expr) -> Expr:
+        # The repeated operand goes last, where LLVM folds it into a lane.
+        return llvm(f"aarch64.neon.{name}", "int32x4", sums, rhs, repeated(lhs, 4))
+
+    return Instruction(name, Unit(1, 4, 4), dtype, dtype, "int32", emit)
+
+
+def _mmla(name: str, lhs_type: str, rhs_type: str) -> Instruction:
+    def emit(sums: Expr, lhs: Expr, rhs: Expr) -> Expr:
+        return llvm(f"aarch64.neon.{name}", "int32x4", sums, lhs, rhs)
+
+    return Instruction(name, Unit(2, 2, 8), lhs_type, rhs_type, "int32", emit)
+
+
+_BY_FEATURE = {
+    "i8mm": (
+        _mmla("smmla", "int8", "int8"),
+        _mmla("ummla", "uint8", "uint8"),
+        _mmla("usmmla", "uint8", "int8"),
+    ),
+    "dotprod": (_dot("sdot", "int8"), _dot("udot", "uint8")),
+    "fullfp16": (Instruction("fmla.f16", Unit(1, 8, 1), "float16", "float16", "float16"),),
+    "neon": (
+        Instruction("fmla", Unit(1, 4, 1), "float32", "float32", "float32"),
+        Instruction("smlal", Unit(1, 8, 1), "int16", "int16", "int32", slots=2),  # and smlal2
+    ),
+}
+
+
+def instructions(features: Collection[str]) -> tuple[Instruction, ...]:
+    return tuple(each for name, group in _BY_FEATURE.items() if name in features for each in group)
+
+
+def _lower(primitive: primitives.Primitive, name: str, only: Collection[str] = ()) -> None:
+    """LLVM aborts on a NEON intrinsic of any other width, so those keep the plain arithmetic."""
+
+    def rule(*operands: Expr) -> Expr:
+        dtype = dtype_of(operands[0])
+        usable = not only or dtype in only
+        return llvm(name, dtype, *operands) if usable else primitive.meaning(*operands)
+
+    primitive.lower("llvm.aarch64", rule)
+
+
+_WORDS = ("int32x4", "int32x2", "int32")
+_lower(primitives.at_least, "maximum")
+_lower(primitives.at_most, "minimum")
+_lower(primitives.multiply_q31, "aarch64.neon.sqrdmulh", _WORDS)
+_lower(primitives.rounding_shift, "aarch64.neon.srshl", _WORDS)
+_lower(primitives.saturating_shift, "aarch64.neon.sqshl", _WORDS)
+_lower(primitives.saturating_add, "sadd.sat")

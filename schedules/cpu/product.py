@@ -1,0 +1,190 @@
+"""The schedule of the GEMM core.
+
+    for each block of columns:              its part of the right operand stays in L2
+        for each panel of rows:             its part of the left operand stays in L1
+            for each tile in the block:     its sums stay in registers
+                for each step of depth:     load a vector of each row; multiply by its lanes
+                finish the tile, and store it
+
+Where a stage of the definition is computed decides what it is. "lhs" at a step is a load into
+registers, and at a panel it is a packed copy; "rhs" likewise, or at the root, where constant
+weights are packed once. A product too deep for L1 adds two loops between the first two: blocks of
+rows, and blocks of depth, over which the tiles' sums are added up in "total".
+
+Tiles are always whole. At a ragged edge only the stores are fewer, and LLVM drops the sums that
+nothing stores.
+"""
+
+from typing import Any
+
+from tvm import s_tir
+
+from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.core.target import Target
+from tvm_acl.ops.product import Tiling
+from tvm_acl.schedules.cpu import product_knobs
+from tvm_acl.schedules.cpu.instruction import Instruction, intrinsic
+from tvm_acl.schedules.cpu.isa import Isa, isa_of
+from tvm_acl.schedules.cpu.product_knobs import ProductKnobs
+from tvm_acl.schedules.schedule import Schedule
+from tvm_acl.schedules.steps import Block, Loop, extent, has_block, pack, vectorize_tile
+
+
+def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: ProductKnobs) -> None:
+    tiling = product_knobs.tiling_of(op, target, knobs)
+    instruction = product_knobs.instruction_of(op, target, knobs)
+    schedule_core(sch, isa_of(target), instruction, tiling, knobs, "dst")
+
+
+def schedule_core(
+    sch: s_tir.Schedule,
+    isa: Isa,
+    instruction: Instruction,
+    tiling: Tiling,
+    knobs: ProductKnobs,
+    output: str,
+    interleaved: bool = False,
+) -> None:
+    """Schedule the blocks of ops/product.py.
+
+    `output` is the block that renames "result". If `interleaved`, it is the rows of the left
+    operand that are adjacent in memory, rather than its depth.
+    """
+    sch.reverse_compute_inline(output)
+    if has_block(sch, "started"):  # sums begin at the bias, rather than end by adding it
+        sch.fuse_reduction_epilogue("total" if tiling.depth_block else "product", "started")
+    product = _use_instruction(sch, instruction, tiling)
+
+    batch, i, j = sch.get_loops("result")
+    *row_block, panel, row = _split(sch, i, tiling.rows, knobs.block_rows, bool(tiling.depth_block))
+    column_block, tile, column = _split(sch, j, tiling.columns, knobs.block_columns, True)
+    sch.reorder(batch, column_block, *row_block, panel, tile, row, column)
+    rows = (*row_block, panel)[0]
+    sch.parallel({"batches": batch, "columns": column_block, "rows": rows}[knobs.parallel])
+    _finish_tile(sch, isa, tiling, row, column)
+
+    rhs_home = column_block
+    if tiling.depth_block:
+        first_block, rhs_home, panel, tile = _add_up_blocks(sch, rows, tiling)
+    segment, step, unit = _sum_in_registers(sch, isa, product, tile, tiling, knobs.unroll)
+    _load_lhs(sch, panel if knobs.pack_lhs else step, tiling, interleaved)
+    _load_rhs(sch, {"ahead": None, "by_block": rhs_home, "never": unit}[knobs.pack_rhs], tiling)
+    _prepare_offsets(sch, isa, rows)
+
+    _begin_sums(sch, product, segment)
+    if tiling.depth_block:
+        _begin_sums(sch, "total", first_block)
+
+
+DEFAULT = Schedule(
+    "default",
+    schedule_product,
+    knobs=product_knobs.default_knobs,
+    space=product_knobs.knob_space,
+    layout=product_knobs.tiling_of,
+)
+
+
+def _split(sch: s_tir.Schedule, loop: Loop, tile: int, block: int, blocked: bool) -> list[Loop]:
+    """Into blocks if `blocked`, then tiles, then elements."""
+    tiles = ceil_div(extent(sch, loop), tile)
+    per_block = min(tiles, ceil_div(block, tile)) or tiles
+    return list(sch.split(loop, [None, per_block, tile] if blocked else [None, tile]))
+
+
+def _use_instruction(sch: s_tir.Schedule, instruction: Instruction, tiling: Tiling) -> Block:
+    """The block that adds one unit to the sums. First, as a ragged split bars `tensorize`."""
+    block = sch.get_sblock("product")
+    if instruction.emit is None:
+        return block
+    loops = sch.get_loops(block)
+    spatial = 9 if tiling.depth_block else 7
+    (r, c), (*depth, d) = loops[spatial - 2 : spatial], loops[spatial:]
+    sch.reorder(*depth, r, c, d)
+    outer = sch.blockize(r if tiling.unit.rows > 1 else c, preserve_unit_iters=False)
+    reads = [region.source.name for region in sch.get(block).reads]
+    starts = [n for n, name in enumerate(reads[1:], 1) if name not in ("lhs", "rhs")]
+    if starts:  # they are read by the init, which has moved to the outer block
+        sch.unsafe_hide_buffer_access(block, "read", starts)
+    sch.tensorize(sch.get_loops(block)[0], intrinsic(instruction))
+    return outer
+
+
+def _finish_tile(sch: s_tir.Schedule, isa: Isa, tiling: Tiling, row: Loop, column: Loop) -> None:
+    """Row by row. Requantized sums are scaled a vector at a time, then narrowed together."""
+    lanes = tiling.unit.columns if tiling.unit.rows == 1 else isa.lanes("int32")
+    if has_block(sch, "scaled"):
+        vectorize_tile(sch, pack(sch, "scaled", row), isa.lanes("int32"))
+        lanes = isa.lanes("int8")
+    vectorize_tile(sch, [row, column], lanes)
+
+
+def _add_up_blocks(sch: s_tir.Schedule, row_block: Loop, tiling: Tiling) -> list[Loop]:
+    """Put the depth blocks outside the tiles. Returns the loops (segment, block, panel, tile)."""
+    batch, panel, tile, *within, segment, block = pack(sch, "total", row_block)
+    sch.reorder(segment, block, batch, panel, tile, *within)
+    _vectorize_units(sch, within)
+    return [segment, block, panel, tile]
+
+
+def _sum_in_registers(
+    sch: s_tir.Schedule, isa: Isa, product: Block, tile: Loop, tiling: Tiling, unroll: int
+) -> list[Loop]:
+    """Put the depth outside the tile. Returns the first reduction loop, the step and the unit."""
+    *outer, u, d = pack(sch, product, tile)
+    if tiling.depth_block:
+        segments, (i, j, r, c) = [], outer[-4:]
+    else:
+        segments, (i, j, r, c) = outer[-1:], outer[-5:-1]
+    depth, step, unit = sch.split(u, [None, unroll, tiling.step])
+    # The operand that costs fewer registers is held while the other passes through one.
+    held_last = (j, i) if isa.by_lane else (i, j)
+    sch.reorder(*segments, depth, step, unit, d, *held_last, r, c)
+    for loop in (step, unit, i, j):
+        sch.unroll(loop)
+    if extent(sch, c) > 1:
+        sch.vectorize(c)
+    return [(*segments, depth)[0], step, unit]
+
+
+def _load_lhs(sch: s_tir.Schedule, home: Loop, tiling: Tiling, interleaved: bool) -> None:
+    *_, i, g, r, d = pack(sch, "lhs", home)
+    if interleaved:
+        vectorize_tile(sch, [sch.fuse(i, g, r, d)], tiling.rows)
+    elif tiling.unit.rows > 1:
+        vectorize_tile(sch, [i, g, r, d], tiling.unit.depth)
+    else:
+        vectorize_tile(sch, [i, sch.fuse(g, r, d)], tiling.step_depth)
+
+
+def _load_rhs(sch: s_tir.Schedule, home: Loop | None, tiling: Tiling) -> None:
+    *_, column, d = sch.get_loops("rhs") if home is None else pack(sch, "rhs", home)
+    if tiling.unit.depth == 1:
+        sch.reorder(d, column)
+        vectorize_tile(sch, [column], tiling.unit.columns)
+
+
+def _prepare_offsets(sch: s_tir.Schedule, isa: Isa, rows: Loop) -> None:
+    """The sums that zero points call for. Those of rows are made when their panel is at hand."""
+    if has_block(sch, "row_sums"):
+        pack(sch, "row_offsets", rows)
+        pack(sch, "row_sums", rows)
+    if has_block(sch, "column_sums"):
+        _, column, *depth = sch.get_loops("column_sums")
+        group, lane = sch.split(column, [None, isa.lanes("int8")])
+        sch.reorder(group, *depth, lane)
+        sch.vectorize(lane)
+        sch.decompose_reduction("column_sums", depth[0])
+
+
+def _begin_sums(sch: s_tir.Schedule, block: Block, first: Loop) -> None:
+    init = sch.decompose_reduction(block, first)
+    for inner in sch.get_child_blocks(init):  # the unit that `blockize` wrapped
+        sch.vectorize(sch.fuse(*sch.get_loops(inner)))
+
+
+def _vectorize_units(sch: s_tir.Schedule, loops: list[Loop]) -> None:
+    i, j, r, c = loops
+    for loop in (i, j, r):
+        sch.unroll(loop)
+    sch.vectorize(c)

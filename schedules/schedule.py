@@ -1,0 +1,97 @@
+"""The interface that built-in schedules and users' schedules share."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import s_tir
+
+from tvm_acl.core import parse
+from tvm_acl.core.errors import brief, require
+from tvm_acl.core.target import Target
+
+Space = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a schedule's default knobs, and its knob space, may depend on."""
+
+    op: Any
+    target: Target
+    constants: frozenset[str] = frozenset()
+    """The inputs whose values are fixed: work on them alone is done once."""
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class NoKnobs:
+    pass
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A way to run an operator.
+
+    `apply(sch, op, target, knobs)` schedules `op.prim_func(layout)` in place, and raises
+    `ValidationError` for knobs that it cannot use.
+    """
+
+    name: str
+    apply: Callable[[s_tir.Schedule, Any, Target, Any], object]
+    knobs: Any = NoKnobs()
+    """The defaults: a frozen dataclass, or a function from a `Job` to one."""
+    space: Space | Callable[[Job], Space] = dataclasses.field(default_factory=dict)
+    """The values that tuning may try for each knob, likeliest first; or a function of the `Job`."""
+    layout: Callable[[Any, Target, Any], Any] | None = None
+    """From `(op, target, knobs)` to the definition's packed layout."""
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.name, str) and self.name, "a schedule needs a name")
+        require(callable(self.apply), f"apply must be a function, not {brief(self.apply)}")
+
+    def knobs_for(self, job: Job, chosen: Any = None) -> Any:
+        """The defaults, overridden by `chosen`: a mapping of some knobs, or all as a dataclass."""
+        if isinstance(self.knobs, type):
+            defaults = self.knobs()
+        else:
+            defaults = self.knobs(job) if callable(self.knobs) else self.knobs
+        require(dataclasses.is_dataclass(defaults), f"{self.name}: knobs must be a dataclass")
+        if chosen is None:
+            return defaults
+        if dataclasses.is_dataclass(chosen):
+            chosen = {
+                field.name: getattr(chosen, field.name) for field in dataclasses.fields(chosen)
+            }
+        names = [field.name for field in dataclasses.fields(defaults)]
+        given = parse.keywords(
+            "knob", dict(chosen) if isinstance(chosen, Mapping) else chosen, names
+        )
+        changes = {
+            name: _like(name, value, getattr(defaults, name)) for name, value in given.items()
+        }
+        return dataclasses.replace(defaults, **changes)
+
+    def space_for(self, job: Job) -> Space:
+        return self.space(job) if callable(self.space) else self.space
+
+    def scheduled(self, op: Any, target: Target, knobs: Any) -> s_tir.Schedule:
+        layout = self.layout(op, target, knobs) if self.layout else None
+        sch = s_tir.Schedule(op.prim_func(layout))
+        self.apply(sch, op, target, knobs)
+        return sch
+
+
+def kernel_schedule(recipe: Callable[[s_tir.Schedule, Any, Target, str], None]) -> Schedule:
+    """For a kernel alone, the recipe that schedules it within a pipeline."""
+    return Schedule("acl", lambda sch, op, target, _: recipe(sch, op, target, "dst"))
+
+
+def _like(name: str, value: Any, default: Any) -> Any:
+    """A knob's value in the type of its default, as JSON may have lost that."""
+    if isinstance(default, bool):
+        return parse.boolean(f"knob {name}", value)
+    if isinstance(default, int):
+        return parse.integer(f"knob {name}", value)
+    return tuple(value) if isinstance(default, tuple) and parse.is_sequence(value) else value
