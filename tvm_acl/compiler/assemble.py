@@ -1,0 +1,185 @@
+"""From a recipe to step functions, and the plan that calls them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from tvm import tirx
+
+from tvm_acl.compiler.arena import Lifetime, lay_out
+from tvm_acl.compiler.lowering.cpu import StepFunction, copy_nest, lower_nest
+from tvm_acl.compiler.lowering.nests import byte_size, loop_nests, varying
+from tvm_acl.compiler.plan import Plan, Slot, Step, Temporary
+from tvm_acl.compiler.recipe import Choice, Recipe, table_name
+from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Node
+from tvm_acl.core.tensor_info import TensorInfo, extents
+
+
+class Assembly(NamedTuple):
+    plan: Plan
+    functions: dict[str, tirx.PrimFunc]
+    """By symbol."""
+
+
+class _Memory(NamedTuple):
+    """A buffer whose offset is not yet known."""
+
+    space: Any
+    name: str
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class _Call:
+    symbol: str
+    arguments: tuple[_Memory, ...]
+    tasks: int
+    node: str
+
+
+def assemble(recipe: Recipe, prefix: str) -> Assembly:
+    """Each symbol starts with `prefix`."""
+    assembler = _Assembler(recipe, prefix)
+    for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
+        assembler.add(node, choice)
+    return Assembly(assembler.plan(), assembler.functions)
+
+
+class _Assembler:
+    """Nests that depend only on constants run in `prepare`, and leave their results in packed
+    memory. The rest run in `run`, with theirs in scratch memory."""
+
+    def __init__(self, recipe: Recipe, prefix: str) -> None:
+        self.recipe, self.prefix = recipe, prefix
+        self.functions: dict[str, tirx.PrimFunc] = {}
+        self.prepare: list[_Call] = []
+        self.run: list[_Call] = []
+        self.copies: dict[_Memory, _Memory] = {}
+
+    def add(self, node: Node, choice: Choice) -> None:
+        function = choice.function
+        tables = [table_name(node, table) for table in node.op._tables()]
+        names = [*(node.inputs[key] for key in node.op.inputs), *tables, node.output]
+        require(len(function.params) == len(names), "a schedule must not change the parameters")
+        parameters = dict(zip(function.params, names, strict=True))
+        nests = loop_nests(function)
+
+        homes = {
+            buffer: self._tensor(name, byte_size(buffer)) for buffer, name in parameters.items()
+        }
+        infos = {buffer: self._padded(name, buffer) for buffer, name in parameters.items()}
+        changing = varying(nests, [x for x, home in homes.items() if home.space != "constant"])
+        auxiliaries = _auxiliaries(choice)
+        for buffer in (x for nest in nests for x in nest.buffers if x not in homes):
+            info = auxiliaries.get(buffer.name)
+            info = infos[buffer] = info if info and info.shape == _shape(buffer) else None
+            space, size = "scratch" if buffer in changing else "packed", byte_size(buffer)
+            name = self._temporary_name(node, buffer.name, homes.values())
+            homes[buffer] = _Memory(space, name, info.total_size if info else size)
+        strides = {buffer: _element_strides(info) for buffer, info in infos.items() if info}
+
+        for nest in nests:
+            at_run = bool(changing.intersection(nest.writes))
+            step = lower_nest(nest, strides, self.recipe.threads if at_run else 1)
+            arguments = [homes[buffer] for buffer in nest.buffers]
+            if at_run:
+                arguments = [self._kept(homes[x], str(x.dtype)) for x in nest.buffers]
+            label = nest.writes[-1].name if nest.writes else "nothing"
+            self._call(at_run, node.name, label, step, arguments)
+
+    def plan(self) -> Plan:
+        lifetimes: dict[str, dict[_Memory, Lifetime]] = {"packed": {}, "scratch": {}}
+        for time, call in enumerate(self.prepare + self.run):
+            for memory in call.arguments:
+                if memory.space in lifetimes:
+                    known = lifetimes[memory.space].get(memory, Lifetime(memory.size, time, time))
+                    lifetimes[memory.space][memory] = known._replace(last=time)
+        offsets = lay_out(lifetimes["packed"]) | lay_out(lifetimes["scratch"])
+
+        def steps(calls: list[_Call]) -> Iterator[Step]:
+            for call in calls:
+                slots = tuple(
+                    Slot(x.space, "", offsets[x]) if x in offsets else Slot(x.space, x.name)
+                    for x in call.arguments
+                )
+                yield Step(call.symbol, slots, call.tasks, call.node)
+
+        recipe = self.recipe
+        return Plan(
+            constants=(*recipe.constants, *recipe.own_constants),
+            inputs=tuple(recipe.inputs),
+            outputs=tuple(recipe.graph.outputs),
+            prepare=tuple(steps(self.prepare)),
+            run=tuple(steps(self.run)),
+            temporaries=tuple(Temporary(x.name, x.space, at, x.size) for x, at in offsets.items()),
+        )
+
+    def _tensor(self, name: str, size: int) -> _Memory:
+        recipe = self.recipe
+        if name in recipe.constants:
+            return _Memory("constant", name, _span(recipe.graph.inputs[name]))
+        if name in recipe.own_constants:
+            return _Memory("constant", name, size)
+        if name in recipe.inputs or name in recipe.graph.outputs:
+            return _Memory("input" if name in recipe.inputs else "output", name)
+        return _Memory("scratch", name, size)
+
+    def _padded(self, name: str, buffer: Any) -> TensorInfo | None:
+        """Only callers' tensors have padding. Between operators, every tensor is dense."""
+        graph = self.recipe.graph
+        info = graph.inputs.get(name) or graph.outputs.get(name)
+        if info is None or not any(info.padding):
+            return None
+        require(extents(info.shape) == extents(_shape(buffer)), f"padded {name} cannot be reshaped")
+        return info.replace(shape=_shape(buffer))
+
+    def _temporary_name(self, node: Node, name: str, others: Any) -> str:
+        name = name if len(self.recipe.choices) == 1 else f"{node.name}/{name}"
+        return name + "'" * sum(other.name.rstrip("'") == name for other in others)
+
+    def _kept(self, memory: _Memory, dtype: str) -> _Memory:
+        """`run` is not given the constants, so `prepare` copies any that it reads unchanged."""
+        if memory.space != "constant":
+            return memory
+        if memory not in self.copies:
+            copy = self.copies[memory] = _Memory("packed", f"{memory.name} (copy)", memory.size)
+            step = lower_nest(copy_nest(dtype, memory.size), {}, 1)
+            self._call(False, "", "copy", step, [memory, copy])
+        return self.copies[memory]
+
+    def _call(
+        self, at_run: bool, node: str, label: str, step: StepFunction, arguments: list[_Memory]
+    ) -> None:
+        number = len(self.functions)
+        symbol = f"{self.prefix}_{number}_{re.sub(r'[^A-Za-z0-9]', '_', label)}"
+        self.functions[symbol] = step.function
+        private = [
+            _Memory("scratch" if at_run else "packed", f"{name} (step {number})", size)
+            for name, size in step.private
+        ]
+        call = _Call(symbol, (*arguments, *private), step.tasks, node)
+        (self.run if at_run else self.prepare).append(call)
+
+
+def _auxiliaries(choice: Choice) -> dict[str, TensorInfo]:
+    """Under the `acl` schedule, the tensors between kernels have the padding that ACL's would."""
+    if choice.schedule.name != "acl" or not choice.is_builtin:
+        return {}
+    stages = choice.job.op.stages(choice.job.target)
+    return {stage.bindings[key]: info for stage in stages for key, info in stage.tensors.items()}
+
+
+def _shape(buffer: Any) -> tuple[int, ...]:
+    return tuple(map(int, buffer.shape))
+
+
+def _element_strides(info: TensorInfo) -> tuple[int, ...]:
+    return tuple(stride // info.dtype.size for stride in info.strides)
+
+
+def _span(info: TensorInfo) -> int:
+    """The bytes from the first element to the end of the last."""
+    return int(np.dot(np.array(info.shape) - 1, info.strides)) + info.dtype.size

@@ -1,0 +1,39 @@
+"""`build`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.module import Module
+from tvm_acl.compiler.recipe import Recipe
+from tvm_acl.core.errors import brief, require
+
+
+def build(
+    op: Any,
+    target: Any = "host",
+    *,
+    constants: Mapping[str, Any] | None = None,
+    schedule: Any = "auto",
+    knobs: Any = None,
+    threads: int = 1,
+    log: str | Path | None = None,
+) -> Module:
+    """Compile an operator, a `Sequential` or a model for a target.
+
+    constants: arrays for the inputs that never change. They are copied, and packed once.
+    schedule: "auto" (the best tuning record, else the default), "default", "acl" or a `Schedule`.
+    knobs: values for some of the schedule's knobs, by name.
+    threads: how many share the work of a call.
+    log: a tuning log to consult before the shipped ones.
+
+    With several operators, `schedule` and `knobs` may be lists with an entry for each.
+    """
+    constants = {} if constants is None else constants
+    require(
+        isinstance(constants, Mapping),
+        f"constants must map names to arrays, not be {brief(constants)}",
+    )
+    recipe = Recipe.of(op, target, constants, schedule, knobs, threads)
+    return Module(Code(recipe), constants)

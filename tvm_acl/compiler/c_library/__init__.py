@@ -1,0 +1,1 @@
+"""A module as a static C library that needs neither TVM nor C++."""

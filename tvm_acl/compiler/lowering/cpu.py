@@ -1,0 +1,103 @@
+"""One loop nest as a C function: `int step(void *buffer, ..., int task)`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tvm
+import tvm_ffi
+from tvm import tirx
+
+from tvm_acl.compiler.lowering import tasks, walk
+from tvm_acl.compiler.lowering.edges import split_edges
+from tvm_acl.compiler.lowering.nests import Nest, byte_size
+from tvm_acl.compiler.lowering.walk import Buffer
+from tvm_acl.core.arithmetic import round_up
+from tvm_acl.core.errors import require
+from tvm_acl.core.tensor_info import ALIGNMENT
+
+FAULT = "fault"
+"""A nest that leaves a non-zero S32 in the buffer of this name ends the call with that code."""
+
+_STACK_LIMIT = 2048
+"""Larger buffers go to scratch memory."""
+_PLAIN_C = 1
+
+
+@dataclass(frozen=True)
+class StepFunction:
+    function: tirx.PrimFunc
+    """Takes a pointer to each of the nest's buffers, then one to each private buffer."""
+    tasks: int
+    private: tuple[tuple[str, int], ...]
+    """The name of each, and its bytes for all the tasks together."""
+
+
+def lower_nest(nest: Nest, strides: Mapping[Buffer, tuple[int, ...]], threads: int) -> StepFunction:
+    """`strides` are in elements, for the buffers that are not dense."""
+    count, task = tasks.count_tasks(nest.body, threads), tirx.Var("task", "int32")
+    private = [x for x in walk.allocated(nest.body) if byte_size(x) > _STACK_LIMIT]
+    sizes = {buffer: round_up(byte_size(buffer), ALIGNMENT) for buffer in private}
+    views = {buffer: _view(buffer, strides.get(buffer)) for buffer in (*nest.buffers, *private)}
+    pointers = [_pointer(buffer) for buffer in views]
+    declarations = []
+    for (buffer, view), pointer in zip(views.items(), pointers, strict=True):
+        if buffer in sizes and count > 1:
+            offset = task.astype("int64") * sizes[buffer]
+            pointer = tirx.reinterpret(pointer.ty, tirx.handle_add_byte_offset(pointer, offset))
+        declarations.append(tirx.DeclBuffer(view, data=pointer))
+
+    body = tvm_ffi.structural_map(
+        nest.body, (tirx.AllocBuffer, lambda x: tirx.Evaluate(0) if x.buffer in sizes else x)
+    )
+    body = split_edges(walk.substitute(body, views))
+    faults = [views[buffer] for buffer in nest.writes if buffer.name == FAULT]
+    status = tirx.BufferLoad(faults[0], [0] * len(faults[0].shape)) if faults else 0
+    function = c_function([*pointers, task], [*declarations, body], status)
+    transform = tirx.transform
+    function = walk.run_passes(function, transform.ConvertSSA(), transform.StmtSimplify())
+    function = walk.run_passes(
+        function.with_body(tasks.share(function.body, task, count)),
+        transform.FlattenBuffer(),
+        transform.VectorizeLoop(),
+        transform.UnrollLoop(),
+        transform.RemoveNoOp(),
+    )
+    return StepFunction(function, count, tuple((x.name, size * count) for x, size in sizes.items()))
+
+
+def c_function(params: list[Any], body: list[tirx.Stmt], status: Any = 0) -> tirx.PrimFunc:
+    ending = tirx.Return(tirx.const(status, "int32") if isinstance(status, int) else status)
+    function = tirx.PrimFunc(params, walk.sequence([*body, ending]), tvm.ir.PrimType("int32"))
+    return function.with_attr({"calling_conv": _PLAIN_C, "tirx.noalias": True, "s_tir": True})
+
+
+def copy_nest(dtype: str, size: int) -> Nest:
+    """Copies `size` bytes."""
+    count = size // np.dtype(dtype).itemsize
+    source, copy = (tirx.decl_buffer((count,), dtype, name) for name in ("source", "copy"))
+    i = tirx.Var("i", "int32")
+    store = tirx.BufferStore(copy, tirx.BufferLoad(source, [i]), [i])
+    return Nest.of(tirx.For(i, 0, count, tirx.ForKind.SERIAL, store))
+
+
+def _view(buffer: Buffer, strides: tuple[int, ...] | None) -> Buffer:
+    """The buffer over memory that is aligned for no more than its elements."""
+    elements = math.prod(map(int, buffer.shape))
+    require(elements < 2**31, f"{buffer.name} would hold {elements} elements; the limit is 2**31")
+    dtype = str(buffer.dtype)
+    return tirx.decl_buffer(
+        buffer.shape,
+        dtype,
+        buffer.name,
+        strides=strides or list(buffer.strides) or None,
+        elem_offset=tirx.const(0, "int32"),
+        data_alignment=np.dtype(dtype).itemsize,
+        layout=None,
+    )
+
+
+def _pointer(buffer: Buffer) -> Any:
+    return tirx.Var(buffer.name, tvm.ir.PointerType(tvm.ir.PrimType(str(buffer.dtype)), "global"))

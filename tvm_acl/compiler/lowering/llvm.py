@@ -1,0 +1,68 @@
+"""Machine code for step functions, and the entry points through which TVM calls them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tvm
+from tvm import tirx
+from tvm.tirx.build import codegen_build
+
+from tvm_acl.compiler.lowering import walk
+from tvm_acl.compiler.plan import Plan, Slot, Step
+from tvm_acl.core.target import Target
+
+Functions = Mapping[str, tirx.PrimFunc]
+
+_DATA, _BYTE_OFFSET = 1, 8
+"""Fields of a DLTensor, for `tvm_struct_get`."""
+
+
+def generate(target: Target, steps: Functions, entries: Functions) -> tvm.runtime.Module:
+    """Steps are compiled as they are, so that they call nothing in TVM's runtime."""
+    machine = target.to_tvm()
+    machine = machine.with_host(machine)
+    transform = tirx.transform
+    module = _module(entries, machine)
+    module = transform.LowerTVMBuiltin()(transform.MakePackedAPI()(module))
+    module.update(_module(steps, machine))
+    return codegen_build(transform.LowerIntrin()(module), machine)
+
+
+def entry_points(plan: Plan) -> dict[str, tirx.PrimFunc]:
+    """`prepare` and `run` take DLTensors, use only their addresses, and return a fault code."""
+    return {
+        "prepare": _entry(plan.prepare_parameters, plan.prepare),
+        "run": _entry(plan.run_parameters, plan.run),
+    }
+
+
+def _module(functions: Functions, machine: tvm.target.Target) -> tvm.IRModule:
+    return tvm.IRModule(
+        {
+            name: function.with_attr({"global_symbol": name, "target": machine})
+            for name, function in functions.items()
+        }
+    )
+
+
+def _entry(parameters: Sequence[Slot], steps: Sequence[Step]) -> tirx.PrimFunc:
+    tensors = {slot.base: tirx.Var(f"arg{n}", "handle") for n, slot in enumerate(parameters)}
+
+    def address(slot: Slot) -> Any:
+        tensor = tensors[slot.base]
+        data = tirx.tvm_struct_get(tensor, 0, _DATA, "handle")
+        offset = tirx.tvm_struct_get(tensor, 0, _BYTE_OFFSET, "int64")
+        return tirx.handle_add_byte_offset(data, offset + tirx.const(slot.offset, "int64"))
+
+    body = []
+    for step in steps:
+        task = tirx.Var("task", "int32")
+        addresses = [address(slot) for slot in step.arguments]
+        call = tirx.call_extern("int32", step.symbol, *addresses, task if step.tasks > 1 else 0)
+        if step.tasks > 1:
+            body.append(tirx.For(task, 0, step.tasks, tirx.ForKind.PARALLEL, tirx.Evaluate(call)))
+        else:
+            fault = tirx.Var("fault", "int32")
+            body += [tirx.Bind(fault, call), tirx.IfThenElse(fault != 0, tirx.Return(fault), None)]
+    body.append(tirx.Return(tirx.const(0, "int32")))
+    return tirx.PrimFunc(list(tensors.values()), walk.sequence(body), tvm.ir.PrimType("int32"))

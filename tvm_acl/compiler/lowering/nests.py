@@ -1,0 +1,72 @@
+"""A scheduled function as a list of loop nests, and which of them depend only on constants."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from tvm import s_tir, tirx
+
+from tvm_acl.compiler.lowering import walk
+from tvm_acl.compiler.lowering.walk import Buffer
+
+_NEST = "acl.nest"
+
+
+@dataclass(frozen=True)
+class Nest:
+    body: tirx.Stmt
+    reads: tuple[Buffer, ...]
+    """Of the buffers that outlive the nest."""
+    writes: tuple[Buffer, ...]
+
+    @classmethod
+    def of(cls, body: tirx.Stmt) -> "Nest":
+        own = walk.allocated(body)
+        reads, writes = (
+            tuple(buffer for buffer in buffers if buffer not in own)
+            for buffers in (walk.read(body), walk.written(body))
+        )
+        return cls(body, reads, writes)
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(dict.fromkeys(self.reads + self.writes))
+
+
+def loop_nests(function: tirx.PrimFunc) -> list[Nest]:
+    """One for each top-level statement: plain loops, with each buffer shrunk to what is live."""
+    transform = s_tir.transform
+    placed = walk.run_passes(
+        function,
+        transform.CanonicalizeLoop(),
+        transform.LowerInitBlock(),
+        transform.PlanAndUpdateBufferAllocationLocation(),
+        transform.ConvertBlocksToOpaque(),
+        transform.CompactBufferAllocation(),
+        transform.LowerMatchBuffer(),
+        transform.StmtSimplify(),
+    )
+    # A loop of one iteration is about to vanish; the mark keeps its nest in one piece.
+    root = placed.body.block
+    marked = [tirx.AttrStmt(0, _NEST, 0, stmt) for stmt in walk.statements(root.body)]
+    block = s_tir.SBlock([], [], [], "root", walk.sequence(marked), None, root.alloc_buffers)
+    lowered = walk.run_passes(
+        placed.with_body(s_tir.SBlockRealize([], True, block)), transform.LowerOpaqueBlock()
+    )
+    marks = walk.find(lowered.body, tirx.AttrStmt)
+    return [Nest.of(mark.body) for mark in marks if mark.attr_key == _NEST]
+
+
+def varying(nests: list[Nest], known: Collection[Buffer]) -> set[Buffer]:
+    """The buffers that can differ from call to call, given the `known` ones that do."""
+    found = set(known)
+    while True:
+        more = {x for nest in nests if found.intersection(nest.buffers) for x in nest.writes}
+        if more <= found:
+            return found
+        found |= more
+
+
+def byte_size(buffer: Buffer) -> int:
+    return math.prod(map(int, buffer.shape)) * np.dtype(str(buffer.dtype)).itemsize

@@ -1,0 +1,123 @@
+"""A compiled operator."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.compiler.code import Code
+from tvm_acl.core import parse
+from tvm_acl.core.arrays import checked
+from tvm_acl.core.errors import DeviceError
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.runtime.executable import Executable, Program
+from tvm_acl.runtime.host import HostExecutable
+from tvm_acl.runtime.timing import Timing
+
+
+class Module:
+    """What `build` and `load` return. Call it here, or give it to a device's `load`."""
+
+    def __init__(
+        self, code: Code, constants: Mapping[str, Any], stored: Program | None = None
+    ) -> None:
+        """`stored` is an export's program, which then serves in place of compiling."""
+        recipe = code.recipe
+        self._code, self._recipe = code, recipe
+        given = parse.keywords("constants", dict(constants), recipe.constants)
+        infos = recipe.graph.inputs
+        self._constants = {x: _frozen(x, infos[x], given[x]) for x in recipe.constants}
+        if stored is not None:
+            self._program = dataclasses.replace(
+                stored, constants={**stored.constants, **self._constants}
+            )
+            return
+        self._program = Program(
+            library=code.library(),
+            graph=recipe.graph,
+            constants=self._constants | recipe.own_constants,
+            packed_size=code.plan.size("packed"),
+            scratch_size=code.plan.size("scratch"),
+            threads=max((step.tasks for step in code.plan.run), default=1),
+        )
+
+    @property
+    def op(self) -> Any:
+        return self._recipe.op
+
+    @property
+    def target(self) -> Target:
+        return self._recipe.target
+
+    @property
+    def threads(self) -> int:
+        return self._recipe.threads
+
+    @property
+    def knobs(self) -> Any:
+        """The schedule's frozen dataclass; with several operators, a tuple of them."""
+        knobs = tuple(choice.knobs for choice in self._recipe.choices)
+        return knobs if len(knobs) > 1 else knobs[0]
+
+    @property
+    def inputs(self) -> Mapping[str, TensorInfo]:
+        """The tensors that each call takes, in order."""
+        return MappingProxyType(self._recipe.inputs)
+
+    @property
+    def outputs(self) -> Mapping[str, TensorInfo]:
+        return MappingProxyType(dict(self._recipe.graph.outputs))
+
+    @property
+    def constants(self) -> Mapping[str, np.ndarray]:
+        return MappingProxyType(self._constants)
+
+    @property
+    def scratch_size(self) -> int:
+        """The bytes of working memory that one call needs."""
+        return self._program.scratch_size
+
+    def __call__(self, /, *arrays: Any, out: Any = None, **named: Any) -> Any:
+        """Run on this machine. Returns `out`, or a new array."""
+        return self._local.call(arrays, named, out)
+
+    def time(self, /, *arrays: Any, **named: Any) -> Timing:
+        return self._local.time(*arrays, **named)
+
+    def source(self, kind: str = "asm") -> str:
+        """The generated code, as "asm", "tir" or "opencl"."""
+        return self._code.source(kind)
+
+    def export(self, directory: str | Path, name: str | None = None, embed: bool = False) -> Path:
+        """Write what `load` reads, and the C library `libNAME.a` with its header `NAME.h`.
+
+        With `embed`, the C library holds its constants, packed. Returns the directory.
+        """
+        from tvm_acl.compiler.bundle import export  # which makes Modules in its turn
+
+        return export(self, Path(directory), name, embed)
+
+    def __repr__(self) -> str:
+        return f"<Module {self.op.name} for {self.target}>"
+
+    @cached_property
+    def _local(self) -> Executable:
+        if not self.target.runs_here:
+            raise DeviceError(
+                f"a module for {self.target} cannot run on this machine; "
+                "load it on a device: acl.connect('qemu').load(module)"
+            )
+        return HostExecutable(self._program)
+
+
+def _frozen(name: str, info: TensorInfo, value: Any) -> np.ndarray:
+    """A copy with the tensor's strides: the caller may go on to change its own array."""
+    copy = info.allocate()
+    copy[...] = checked(name, info, value)
+    copy.flags.writeable = False
+    return copy

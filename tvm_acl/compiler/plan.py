@@ -1,0 +1,76 @@
+"""A compiled module's calls and memory, as plain data. TVM's entry points and C's follow it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+
+class Slot(NamedTuple):
+    """An address: `offset` bytes into one of the arguments of `prepare` or `run`."""
+
+    space: Literal["constant", "input", "output", "packed", "scratch"]
+    name: str = ""
+    offset: int = 0
+
+    @property
+    def base(self) -> "Slot":
+        return self._replace(offset=0)
+
+
+PACKED, SCRATCH = Slot("packed"), Slot("scratch")
+
+
+@dataclass(frozen=True)
+class Step:
+    """`symbol(*arguments, task)` for each task, at once or in any order."""
+
+    symbol: str
+    arguments: tuple[Slot, ...]
+    tasks: int
+    node: str
+    """The graph node that it is part of."""
+
+
+class Temporary(NamedTuple):
+    name: str
+    space: Literal["packed", "scratch"]
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    constants: tuple[str, ...]
+    """The caller's constants, then the graph's weights and the operators' tables."""
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    prepare: tuple[Step, ...]
+    run: tuple[Step, ...]
+    temporaries: tuple[Temporary, ...]
+
+    @property
+    def prepare_parameters(self) -> tuple[Slot, ...]:
+        return (*(Slot("constant", name) for name in self.constants), PACKED)
+
+    @property
+    def run_parameters(self) -> tuple[Slot, ...]:
+        inputs = (Slot("input", name) for name in self.inputs)
+        return (*inputs, *(Slot("output", name) for name in self.outputs), PACKED, SCRATCH)
+
+    def size(self, space: str) -> int:
+        return max((x.offset + x.size for x in self.temporaries if x.space == space), default=0)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Plan":
+        def steps(key: str) -> tuple[Step, ...]:
+            return tuple(
+                Step(**(step | {"arguments": tuple(Slot(*slot) for slot in step["arguments"])}))
+                for step in data[key]
+            )
+
+        constants, inputs, outputs = (tuple(data[x]) for x in ("constants", "inputs", "outputs"))
+        temporaries = tuple(Temporary(*temporary) for temporary in data["temporaries"])
+        return cls(constants, inputs, outputs, steps("prepare"), steps("run"), temporaries)

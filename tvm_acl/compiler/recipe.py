@@ -1,0 +1,130 @@
+"""Everything that decides a module's code: a graph, a target, and a schedule for each node."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from tvm import tirx
+
+from tvm_acl.core import parse
+from tvm_acl.core.errors import ValidationError, brief, require
+from tvm_acl.core.graph import Buildable, Graph, Node
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.schedules.builtin import builtin
+from tvm_acl.schedules.schedule import Job, Schedule
+
+MAX_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How one node runs."""
+
+    job: Job
+    schedule: Schedule
+    knobs: Any
+    origin: str
+    """Where the knobs came from, in a few words."""
+
+    @property
+    def is_builtin(self) -> bool:
+        return str(getattr(self.schedule.apply, "__module__", "")).startswith("tvm_acl.schedules.")
+
+    def remembering(self, stored: Mapping[str, Any], origin: str) -> "Choice":
+        """With the knobs of a file, less any that the schedule no longer has or accepts."""
+        known = {key: x for key, x in stored.items() if key in dataclasses.asdict(self.knobs)}
+        try:
+            knobs = self.schedule.knobs_for(self.job, known)
+            if self.schedule.layout:
+                self.schedule.layout(self.job.op, self.job.target, knobs)
+        except ValidationError:
+            return self
+        return Choice(self.job, self.schedule, knobs, origin)
+
+    @cached_property
+    def function(self) -> tirx.PrimFunc:
+        """Scheduled."""
+        return self.schedule.scheduled(self.job.op, self.job.target, self.knobs).mod["main"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    op: Any
+    target: Target
+    constants: tuple[str, ...]
+    """The inputs that the caller fixes, in the graph's order."""
+    threads: int
+    choices: tuple[Choice, ...]
+    """One for each node."""
+
+    @classmethod
+    def of(
+        cls, op: Any, target: Any, constants: Any, schedule: Any, knobs: Any, threads: Any
+    ) -> "Recipe":
+        """From the arguments of `build`. Only the names in `constants` matter."""
+        require(isinstance(op, Buildable), f"{brief(op)} is not an operator")
+        graph, target = op.graph(), Target.parse(target)
+        threads = parse.integer("threads", threads, 1, MAX_THREADS)
+        fixed = parse.keywords("constants", dict.fromkeys(constants), graph.inputs)
+        schedules = _for_each_node("schedule", schedule, graph)
+        choices = tuple(
+            _choose(_job(node, target, {*fixed, *graph.weights}, threads), *wishes)
+            for node, *wishes in zip(
+                graph.nodes, schedules, _for_each_node("knobs", knobs, graph), strict=True
+            )
+        )
+        return cls(op, target, tuple(x for x in graph.inputs if x in fixed), threads, choices)
+
+    @cached_property
+    def graph(self) -> Graph:
+        graph: Graph = self.op.graph()
+        return graph
+
+    @cached_property
+    def inputs(self) -> dict[str, TensorInfo]:
+        """Those that each call gives."""
+        return {key: x for key, x in self.graph.inputs.items() if key not in self.constants}
+
+    @cached_property
+    def own_constants(self) -> dict[str, np.ndarray]:
+        """The values that no caller gives: the graph's weights and the operators' tables."""
+        arrays = dict(self.graph.weights)
+        for node in self.graph.nodes:
+            arrays |= {table_name(node, key): table for key, table in node.op._tables().items()}
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def table_name(node: Node, table: str) -> str:
+    return f"{node.name}/{table}"
+
+
+def _job(node: Node, target: Target, fixed: set[str], threads: int) -> Job:
+    constants = frozenset(key for key, name in node.inputs.items() if name in fixed)
+    return Job(node.op, target, constants, threads)
+
+
+def _choose(job: Job, schedule: Any, knobs: Any) -> Choice:
+    if not isinstance(schedule, Schedule):
+        name = parse.choice("schedule", schedule, ("auto", "default", "acl"))
+        schedule = builtin(job.op, job.target, acl=name == "acl")
+    origin = "the schedule's defaults" if knobs is None else "given"
+    return Choice(job, schedule, schedule.knobs_for(job, knobs), origin)
+
+
+def _for_each_node(what: str, value: Any, graph: Graph) -> list[Any]:
+    """A list has one entry for each node; anything else holds for them all."""
+    if not isinstance(value, list | tuple):
+        require(
+            len(graph.nodes) == 1 or value is None or isinstance(value, str),
+            f"{what} must be a list with one entry for each of the {len(graph.nodes)} operators",
+        )
+        return [value] * len(graph.nodes)
+    require(
+        len(value) == len(graph.nodes),
+        f"{what} has {len(value)} entries for {len(graph.nodes)} operators",
+    )
+    return list(value)

@@ -1,0 +1,135 @@
+"""`connect`, and the device that it gives."""
+
+import secrets
+import threading
+from typing import Any
+
+from tvm_acl.compiler.module import Module
+from tvm_acl.core.errors import DeviceError, brief, require
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.devices.address import CONNECT_TIMEOUT, open_link, parse_address
+from tvm_acl.devices.link import CALL_TIMEOUT, Link, checked_timeout
+from tvm_acl.runtime.executable import Executable
+from tvm_acl.runtime.staged import StagedExecutable
+from tvm_acl.runtime.tensor import DeviceTensor, Memory
+
+
+def connect(device: str | None = None, *, timeout: float = CALL_TIMEOUT) -> "Device":
+    """Open "local", "qemu", "qemu:CORE", "ssh://...", "rpc://..." or "tracker://...".
+
+    With none named, each module runs here if it can, and else under qemu.
+    `timeout` bounds each call, in seconds.
+    """
+    return Device(device, timeout)
+
+
+class Device:
+    """A place to run modules. Close it, or use it in a `with`."""
+
+    def __init__(self, name: str | None, timeout: float) -> None:
+        self._address = None if name is None else parse_address(name)
+        self._timeout = checked_timeout(timeout)
+        self._links: dict[Target | None, tuple[Link, Memory]] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        if not self._follows_module and not self._is_local:
+            self._open(None)
+
+    @property
+    def name(self) -> str:
+        return "local or qemu" if self._address is None else str(self._address)
+
+    @property
+    def target(self) -> Target:
+        """The target that uses all that this device's CPU has."""
+        if self._address is None or self._is_local:
+            return Target.parse("host")
+        return self._open(None)[0].machine.target
+
+    def load(self, module: Module) -> Executable:
+        """Send a module over and pack its constants. The result is called as a module is."""
+        require(isinstance(module, Module), f"load takes what build returns, not {brief(module)}")
+        target = module.target
+        if self._is_local or (self._address is None and target.runs_here):
+            self._check_open()
+            _check_runs(target, Target.parse("host"), "this machine")
+            return module._local
+        if self._follows_module and target.arch != "aarch64":
+            raise DeviceError(f"qemu emulates aarch64; this module is for {target} ({target.arch})")
+        link, memory = self._open(target if self._follows_module else None)
+        return send(module, link, memory)
+
+    def tensor(self, info: TensorInfo, data: Any = None) -> DeviceTensor:
+        """A tensor that stays on the device: an input, or `out=`, for any module loaded here."""
+        require(isinstance(info, TensorInfo), f"a tensor needs a TensorInfo, not {brief(info)}")
+        self._check_open()
+        tensor = DeviceTensor(info)
+        return tensor if data is None else tensor.copy_from(data)
+
+    def close(self) -> None:
+        """What was loaded, and the tensors that it used, go with the device."""
+        self._closed = True
+        for link, _ in list(self._links.values()):
+            link.close()
+
+    def __enter__(self) -> "Device":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}>"
+
+    @property
+    def _is_local(self) -> bool:
+        return self._address is not None and self._address.kind == "local"
+
+    @property
+    def _follows_module(self) -> bool:
+        """Is there an emulator for each module's core?"""
+        return self._address is None or (self._address.kind == "qemu" and not self._address.core)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise DeviceError(f"{self.name} is closed")
+
+    def _open(self, target: Target | None) -> tuple[Link, Memory]:
+        """A link that a crash has ended is opened anew."""
+        self._check_open()
+        with self._lock:
+            if target not in self._links or not self._links[target][0].alive:
+                patience = min(self._timeout, CONNECT_TIMEOUT)
+                link = open_link(self._address or "qemu", target, timeout=patience)
+                self._links[target] = link, self._memory_of(link)
+            return self._links[target]
+
+    def _memory_of(self, link: Link) -> Memory:
+        timeout = self._timeout
+        with link.watch(timeout):
+            return Memory(link.session.cpu(), lambda: link.watch(timeout), link.emulated)
+
+
+def send(module: Module, link: Link, memory: Memory) -> Executable:
+    _check_runs(module.target, link.machine.target, link.name)
+    suffix, library = module._program.library
+    if suffix != ".so":
+        raise DeviceError("a module needs linking to run over RPC: install gcc, and build again")
+    name = f"{secrets.token_hex(8)}.so"  # dlopen would take a reused name for the same file
+    with memory.watch():
+        link.session.upload(bytearray(library), name)
+        remote = link.session.load_module(name)
+    return StagedExecutable(module._program, remote, memory)
+
+
+def _check_runs(module: Target, device: Target, name: str) -> None:
+    if module.arch != device.arch:
+        raise DeviceError(
+            f"{name} is {device.arch}, but the module is for {module} ({module.arch})"
+        )
+    if missing := module.features - device.features:
+        raise DeviceError(
+            f"{name} lacks {', '.join(sorted(missing))}, which a module for {module} needs; "
+            f"build for {device} instead"
+        )

@@ -1,0 +1,118 @@
+"""A module that is ready to run somewhere: what calling it means on any device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.core.arrays import bind, checked
+from tvm_acl.core.errors import ValidationError, brief, require
+from tvm_acl.core.graph import Graph
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.runtime.tensor import DeviceTensor
+from tvm_acl.runtime.timing import Timing
+
+_OVERLAP_EFFORT = 10**6
+
+
+@dataclass(frozen=True)
+class Program:
+    """A TVM module with `prepare(constants..., packed)` and
+    `run(inputs..., outputs..., packed, scratch)`, and what it takes to call them."""
+
+    library: tuple[str, bytes]
+    """Its suffix and its content."""
+    graph: Graph
+    constants: Mapping[str, np.ndarray]
+    packed_size: int
+    scratch_size: int
+    threads: int
+
+
+class Executable(ABC):
+    """Call it with arrays or device tensors, in order or by name."""
+
+    def __init__(self, program: Program) -> None:
+        graph = program.graph
+        self._program = program
+        self._inputs = {key: x for key, x in graph.inputs.items() if key not in program.constants}
+        self._names = list(self._inputs)
+        self._outputs = dict(graph.outputs)
+        self._checked_nodes = [node for node in graph.nodes if node.op._checked_inputs]
+
+    def __call__(self, /, *arrays: Any, out: Any = None, **named: Any) -> Any:
+        return self.call(arrays, named, out)
+
+    def call(self, arrays: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
+        inputs = self._bind(arrays, named)
+        given = {} if out is None else self._bind_outputs(out, inputs)
+        results = self._run(inputs, given)
+        return results if len(results) > 1 else next(iter(results.values()))
+
+    def time(self, /, *arrays: Any, **named: Any) -> Timing:
+        """Time the module alone, on the device: no argument checks and no transfers."""
+        return self._time(self._bind(arrays, named), repeat=9, batch_ms=20)
+
+    @abstractmethod
+    def _run(self, inputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """Every output: the `given` ones filled in, and new arrays for the rest."""
+
+    @abstractmethod
+    def _time(self, inputs: dict[str, Any], repeat: int, batch_ms: int) -> Timing: ...
+
+    def _bind(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        for name in named:
+            if name in self._program.constants:
+                raise ValidationError(f"{name!r} is a constant of this module, so no call takes it")
+        inputs = bind(self._names, arrays, named)
+        for name, info in self._inputs.items():
+            inputs[name] = _checked(name, info, inputs[name])
+        for node in self._checked_nodes:
+            known = {**self._program.constants, **inputs}
+            names = {key: node.inputs.get(key) for key in node.op._checked_inputs}
+            node.op._check_values({k: np.asarray(known[x]) for k, x in names.items() if x in known})
+        return inputs
+
+    def _bind_outputs(self, out: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(out, dict):
+            given = bind([name for name in self._outputs if name in out], (), out)
+        else:
+            given = bind(list(self._outputs), out if type(out) is tuple else (out,), {})
+        others = dict(inputs)
+        for name, value in given.items():
+            label = "out" if len(self._outputs) == 1 else f"out {name!r}"
+            if not isinstance(value, np.ndarray | DeviceTensor):
+                raise ValidationError(f"{label} must be an array to fill, not {brief(value)}")
+            _checked(label, self._outputs[name], value)
+            if isinstance(value, np.ndarray) and not value.flags.writeable:
+                raise ValidationError(f"{label} is read-only")
+            for other_name, other in others.items():
+                if _overlap(value, other):
+                    raise ValidationError(f"{label} overlaps {other_name}; it needs its own memory")
+            others[name] = value
+        return given
+
+
+def check_status(status: int) -> None:
+    require(status == 0, "the values of a run-time tensor contradict the operator's shapes")
+
+
+def _checked(name: str, info: TensorInfo, value: Any) -> Any:
+    if not isinstance(value, DeviceTensor):
+        return checked(name, info, value)
+    stand_in = np.broadcast_to(value.info.dtype.numpy.type(0), value.info.shape)
+    checked(name, info, stand_in)
+    return value
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    if isinstance(one, DeviceTensor) or isinstance(other, DeviceTensor):
+        return one is other
+    if not np.may_share_memory(one, other):
+        return False
+    try:
+        return bool(np.shares_memory(one, other, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

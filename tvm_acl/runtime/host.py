@@ -1,0 +1,141 @@
+"""Running on this machine's CPU, on the caller's own arrays."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm
+import tvm_ffi
+
+from tvm_acl.core.tensor_info import TensorInfo, aligned_bytes
+from tvm_acl.runtime.executable import Executable, Program, check_status
+from tvm_acl.runtime.tensor import DeviceTensor
+from tvm_acl.runtime.threads import in_parallel
+from tvm_acl.runtime.timing import Timing
+
+
+def load_library(library: tuple[str, bytes]) -> tvm.runtime.Module:
+    suffix, content = library
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"module{suffix}")
+        path.write_bytes(content)
+        return tvm.runtime.load_module(str(path))
+
+
+def pack_constants(
+    module: tvm.runtime.Module, arrays: Iterable[np.ndarray], size: int
+) -> np.ndarray:
+    packed = aligned_bytes(max(1, size))
+    check_status(module["prepare"](*map(_address, arrays), packed))
+    return packed
+
+
+class HostExecutable(Executable):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._module = load_library(program.library)
+        self._function = self._module["run"]
+        constants = program.constants.values()
+        self._packed = _address(pack_constants(self._module, constants, program.packed_size))
+        self._per_thread = threading.local()
+        self._forms = [_form(info) for info in (*self._inputs.values(), *self._outputs.values())]
+        self._plain = len(self._outputs) == 1 and not self._checked_nodes
+        self._output = next(iter(self._outputs.values()))
+
+    def call(self, arrays: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
+        """A short cut for arrays that are exactly right: small operators take a microsecond."""
+        tensors = [*arrays, *map(named.get, self._names[len(arrays) :])]
+        if not self._plain or len(arrays) + len(named) != len(self._names):
+            return super().call(arrays, named, out)
+        result = _new(self._output) if out is None else out
+        for tensor, form in zip((*tensors, result), self._forms, strict=False):
+            if (
+                type(tensor) is not np.ndarray
+                or (tensor.dtype, tensor.shape, tensor.strides) != form
+                or not tensor.flags.behaved
+            ):
+                return super().call(arrays, named, out)
+        if out is not None:
+            for tensor in tensors:
+                if np.may_share_memory(tensor, out):
+                    return super().call(arrays, named, out)
+        self._invoke([*tensors, result, self._packed, self._scratch()])
+        return result
+
+    def _run(self, inputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        results = {}
+        copies = []
+        for name, info in self._outputs.items():
+            wanted = _local(given[name]) if name in given else None
+            if wanted is not None and _fits(wanted, info):
+                results[name] = wanted
+            else:
+                results[name] = _new(info)
+                if wanted is not None:
+                    copies.append((wanted, results[name]))
+        self._invoke(self._arguments(inputs, results))
+        for wanted, result in copies:
+            wanted[...] = result
+        return results | given
+
+    def _time(self, inputs: dict[str, Any], repeat: int, batch_ms: int) -> Timing:
+        outputs = {name: info.allocate() for name, info in self._outputs.items()}
+        timer = self._module.time_evaluator("run", tvm.cpu(), 1, repeat, batch_ms)
+        arguments = self._arguments(inputs, outputs)
+        return Timing(tuple(self._in_pool(lambda: timer(*arguments)).results))
+
+    def _invoke(self, arguments: list[Any]) -> None:
+        if self._program.threads == 1:
+            check_status(self._function(*arguments))
+        else:
+            check_status(self._in_pool(lambda: self._function(*arguments)))
+
+    def _in_pool(self, call: Callable[[], Any]) -> Any:
+        return in_parallel(self._program.threads, call) if self._program.threads > 1 else call()
+
+    def _arguments(self, inputs: dict[str, Any], outputs: dict[str, np.ndarray]) -> list[Any]:
+        arguments = []
+        for name, info in self._inputs.items():
+            array = _local(inputs[name])
+            if not _fits(array, info):
+                copy = info.allocate()
+                copy[...] = array
+                array = copy
+            arguments.append(array if array.flags.writeable else _address(array))
+        return [*arguments, *outputs.values(), self._packed, self._scratch()]
+
+    def _scratch(self) -> Any:
+        if not hasattr(self._per_thread, "scratch"):
+            self._per_thread.scratch = _address(aligned_bytes(max(1, self._program.scratch_size)))
+        return self._per_thread.scratch
+
+
+def _form(info: TensorInfo) -> tuple[Any, ...]:
+    return info.dtype.numpy, info.shape, info.strides
+
+
+def _local(value: Any) -> np.ndarray:
+    array: np.ndarray = value._on(None) if isinstance(value, DeviceTensor) else np.asarray(value)
+    return array
+
+
+def _fits(array: np.ndarray, info: TensorInfo) -> bool:
+    """Can the code use the array where it is? It never touches padding, so strides are enough."""
+    if not (array.flags.aligned and array.dtype.isnative):
+        return False
+    return array.strides == info.strides or all(
+        extent == 1 or stride == wanted
+        for extent, stride, wanted in zip(info.shape, array.strides, info.strides, strict=True)
+    )
+
+
+def _new(info: TensorInfo) -> np.ndarray:
+    return info.allocate() if any(info.padding) else np.empty(info.shape, info.dtype.numpy)
+
+
+def _address(array: np.ndarray) -> Any:
+    """As a DLTensor. The plain DLPack protocol refuses a read-only array."""
+    return tvm_ffi.from_dlpack(array.__dlpack__(max_version=(1, 0)))

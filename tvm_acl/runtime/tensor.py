@@ -1,0 +1,88 @@
+"""Tensors that stay on a device between calls."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tvm
+
+from tvm_acl.core.arrays import checked
+from tvm_acl.core.tensor_info import TensorInfo, aligned_bytes, view_in
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """A TVM device whose memory this process cannot address: across RPC, or on a GPU."""
+
+    device: Any
+    watch: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    """Entered around every use of the device."""
+    emulated: bool = False
+
+    def allocate(self, size: int) -> tvm.runtime.Tensor:
+        return tvm.runtime.empty((max(size, 1),), "uint8", self.device)
+
+
+class DeviceTensor:
+    """Serves as an input, or as `out=`. It starts as zeros.
+
+    It moves to the memory of the first module that uses it, and stays until one elsewhere does.
+    """
+
+    def __init__(self, info: TensorInfo, memory: Memory | None = None) -> None:
+        """Without `memory`, it is in this process."""
+        self.info = info
+        self._allocate(memory, aligned_bytes(info.total_size))
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the elements."""
+        return view_in(self.info, self._read_allocation()).copy()
+
+    def copy_from(self, array: Any) -> "DeviceTensor":
+        array = checked("the array", self.info, array)
+        if self._memory is None:
+            self._elements[...] = array
+            return self
+        padded = any(self.info.padding)
+        allocation = self._read_allocation() if padded else np.empty(self.info.total_size, np.uint8)
+        view_in(self.info, allocation)[...] = array
+        self._write_allocation(allocation)
+        return self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<DeviceTensor {self.info.dtype}{list(self.info.shape)}>"
+
+    def _on(self, memory: Memory | None) -> Any:
+        """Move there, and return the address of the first element: an array, or a TVM tensor."""
+        if memory is not self._memory:
+            self._allocate(memory, self._read_allocation())
+        return self._elements
+
+    def _allocate(self, memory: Memory | None, content: np.ndarray) -> None:
+        if memory is None:
+            self._bytes: Any = content
+            self._elements: Any = view_in(self.info, content)
+        else:
+            with memory.watch():
+                self._bytes = memory.allocate(self.info.total_size).copyfrom(content)
+                offset = self.info.offset_first_element
+                self._elements = self._bytes._create_view((1,), "uint8", offset)
+        self._memory = memory
+
+    def _read_allocation(self) -> np.ndarray:
+        if self._memory is None:
+            return np.array(self._bytes)
+        with self._memory.watch():
+            return np.asarray(self._bytes.numpy())
+
+    def _write_allocation(self, allocation: np.ndarray) -> None:
+        if self._memory is None:
+            self._bytes[...] = allocation
+            return
+        with self._memory.watch():
+            self._bytes.copyfrom(allocation)

@@ -1,0 +1,34 @@
+"""How long a call takes."""
+
+import statistics
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The seconds that one call took on the device, in each of several batches of calls."""
+
+    samples: tuple[float, ...]
+    emulated: bool = False
+    """Time under an emulator says nothing of speed."""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def best(self) -> float:
+        return min(self.samples)
+
+    def __float__(self) -> float:
+        return self.median
+
+    def __str__(self) -> str:
+        if self.emulated:
+            return "emulated: its time says nothing of speed"
+        return f"{duration(self.median)} (best {duration(self.best)} of {len(self.samples)})"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e-3, "ms")) if seconds >= s), (1e-6, "us"))
+    return f"{seconds / scale:.4g} {unit}"
