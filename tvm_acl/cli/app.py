@@ -1,0 +1,55 @@
+"""The commands, and how their failures reach the user."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+import tvm_acl
+from tvm_acl.cli import output
+from tvm_acl.cli.serve import serve
+from tvm_acl.core.errors import DeviceError, ToolError, ValidationError
+
+FAILED, BAD_INPUT = 1, 2
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (serve,):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tvm-acl {tvm_acl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: bool = typer.Option(
+        False, "--version", help="Show the version.", callback=_show_version, is_eager=True
+    ),
+) -> None:
+    """Arm Compute Library operators, compiled by TVM for one shape and one core."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0, `FAILED` or `BAD_INPUT`. Only a bug shows a traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
+        try:
+            app(arguments, prog_name="tvm-acl")
+        except (ValidationError, DeviceError, ToolError) as error:
+            output.error(str(error))
+            sys.exit(BAD_INPUT if isinstance(error, ValidationError) else FAILED)
+        except OSError as error:
+            output.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+            sys.exit(FAILED)
+        except MemoryError as error:
+            output.error(f"out of memory: {error}")
+            sys.exit(FAILED)

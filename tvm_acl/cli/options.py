@@ -1,0 +1,101 @@
+"""The options that commands share, and what their values mean."""
+
+import json
+import runpy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import tvm_acl as acl
+from tvm_acl.core.errors import brief, require, unknown
+
+if TYPE_CHECKING:
+    from tvm_acl.core.target import Target
+    from tvm_acl.devices.device import Device
+
+
+def _option(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+TARGETS = "host, aarch64, a core such as cortex-a76, a board, opencl, or auto for the device's own."
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A workload file.")]
+Only = Annotated[
+    list[str] | None, _option("--only", metavar="NAME", help="Just this workload. Repeatable.")
+]
+TargetName = Annotated[str, _option("--target", "-t", metavar="TARGET", help=TARGETS)]
+DeviceName = Annotated[
+    str | None,
+    _option(
+        "--device",
+        "-d",
+        metavar="DEVICE",
+        help="local, qemu, qemu:CORE, ssh://USER@HOST, rpc://HOST:PORT or tracker://HOST:PORT/KEY.",
+    ),
+]
+Inputs = Annotated[
+    Path | None, _option("--inputs", metavar="NPZ", help="Arrays, under their tensors' names.")
+]
+ScheduleName = Annotated[
+    str,
+    _option("--schedule", metavar="NAME", help="auto, default, acl, or FILE.py:NAME for your own."),
+]
+Knobs = Annotated[
+    list[str] | None, _option("--knob", metavar="NAME=VALUE", help="Set a knob. Repeatable.")
+]
+Threads = Annotated[int, _option("--threads", metavar="N", help="How many share each call.")]
+Log = Annotated[Path | None, _option("--log", metavar="JSONL", help="A tuning log.")]
+Json = Annotated[bool, _option("--json", help="Print the result as JSON.")]
+
+
+def choose_target(name: str, device: "Device | str | None" = None) -> "Target":
+    """`auto` is the device's own target, or with no device the host's."""
+    if name.strip().lower() != "auto":
+        target: Target = acl.Target.parse(name)
+        return target
+    if device is None or isinstance(device, str):
+        with acl.connect(device) as opened:
+            return choose_target(name, opened)
+    return device.target
+
+
+def choose_schedule(name: str) -> Any:
+    """A built-in schedule's name as it is, or the `Schedule` that `FILE.py:NAME` defines."""
+    file, _, variable = name.rpartition(":")
+    if not file.endswith(".py"):
+        require(not name.endswith(".py"), f"name the schedule within the file: {name}:NAME")
+        return name
+    require(Path(file).is_file(), f"--schedule: there is no file {file}")
+    defined = {key: x for key, x in runpy.run_path(file).items() if isinstance(x, acl.Schedule)}
+    if variable not in defined:
+        raise unknown(f"schedule in {file}", variable, defined)
+    return defined[variable]
+
+
+def choose_knobs(settings: Sequence[str] | None, op: Any) -> Any:
+    """`knobs=` for `build`. With several operators, `2.rows=4` sets a knob of the third."""
+    if not settings:
+        return None
+    count = len(op.graph().nodes)
+    chosen: list[dict[str, Any]] = [{} for _ in range(count)]
+    for setting in settings:
+        name, equals, value = (part.strip() for part in setting.partition("="))
+        require(name and equals, f"--knob {brief(setting)} must have the form NAME=VALUE")
+        position, _, name = name.rpartition(".")
+        require(
+            position in map(str, range(count)) or (count == 1 and not position),
+            f"--knob {brief(setting)} must start with an operator's position, from 0 to "
+            f"{count - 1}, as in 0.{name}={value}",
+        )
+        chosen[int(position or 0)][name] = _knob_value(value)
+    return [knobs or None for knobs in chosen]
+
+
+def _knob_value(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except (ValueError, RecursionError):
+        return text
