@@ -4,10 +4,13 @@ import dataclasses
 
 import pytest
 
+import tvm_acl as acl
 from tvm_acl.core.errors import ToolError, ValidationError
 from tvm_acl.core.target import Target
 from tvm_acl.core.tools import c_compiler
-from tvm_acl.tuning.cycles import INCLUDE_DIR, core_for, plugin, profile_program
+from tvm_acl.oracle.compare import mismatch
+from tvm_acl.oracle.data import random_inputs
+from tvm_acl.tuning.cycles import INCLUDE_DIR, core_for, model_module, plugin, profile_program
 
 FMLA = [f"fmla v{n}.4s, v30.4s, v31.4s" for n in range(24)]
 FMUL_CHAIN = ["fmul v0.4s, v0.4s, v31.4s"] * 10
@@ -109,3 +112,18 @@ def test_a_faulty_program_is_reported(tmp_path, monkeypatch, by_log, body, messa
     )
     with pytest.raises(ToolError, match=message):
         profile_program([tmp_path / "main"], core("cortex-a53"))
+
+
+@pytest.mark.parametrize("constants", [(), ("a", "c")])
+def test_a_module_runs_on_padded_tensors(constants):
+    def padded(*shape):
+        return acl.TensorInfo(shape, "f32", padding=(1, 3, 2, 5))
+
+    op = acl.GEMM(a=padded(8, 12), b=padded(12, 16), c=padded(8, 16), dst=padded(8, 16))
+    arrays = random_inputs(op)
+    module = acl.build(op, "neoverse-n1", constants={name: arrays[name] for name in constants})
+    outputs, profile = model_module(module, {name: arrays[name] for name in module.inputs})
+    assert mismatch(op, outputs, arrays) is None
+    assert profile.cycles >= 8 * 12 * 16 / 8
+    with pytest.raises(ValidationError, match="missing input"):
+        model_module(module, {})

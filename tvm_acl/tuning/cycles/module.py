@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tvm_acl.core.arithmetic import round_up
-from tvm_acl.core.errors import require
+from tvm_acl.core.arrays import bind, checked
 from tvm_acl.core.tensor_info import ALIGNMENT, view_in
 from tvm_acl.core.tools import c_compiler
 from tvm_acl.tuning.cycles.cores import core_for
@@ -16,7 +16,7 @@ from tvm_acl.tuning.cycles.profile import Profile, profile_program
 from tvm_acl.tuning.cycles.trace import INCLUDE_DIR
 
 if TYPE_CHECKING:
-    from typing import Any as Module
+    from tvm_acl.compiler.module import Module
 
 
 def model_module(
@@ -24,14 +24,8 @@ def model_module(
 ) -> tuple[dict[str, np.ndarray], Profile]:
     """Run a module once on one thread of its target's core. Give its outputs and their cost."""
     core = core_for(module.target)
-    infos = {**module.op.inputs, **module.outputs}
-    for name in module.inputs:
-        require(name in inputs, f"input {name!r} is missing")
-        array, info = np.asarray(inputs[name]), infos[name]
-        require(
-            (array.shape, array.dtype) == (info.shape, info.dtype.numpy),
-            f"{name} must be {info.dtype.numpy} {info.shape}, not {array.dtype} {array.shape}",
-        )
+    infos = {**module.op.graph().inputs, **module.outputs}
+    arrays = {**bind(list(module.inputs), (), inputs), **module.constants}
     starts, size = {}, 0
     for name, info in infos.items():
         starts[name], size = size, round_up(size + info.total_size, ALIGNMENT)
@@ -43,8 +37,8 @@ def model_module(
         folder = Path(temporary)
         memory = np.memmap(folder / "tensors", np.uint8, "w+", shape=size)
         tensors = {name: view_in(info, memory[starts[name] :]) for name, info in infos.items()}
-        for name, array in {**{n: inputs[n] for n in module.inputs}, **module.constants}.items():
-            tensors[name][...] = array
+        for name, array in arrays.items():
+            tensors[name][...] = checked(name, infos[name], array)
 
         module.export(folder / "export", name="kernel")
         c_compiler("aarch64").run(

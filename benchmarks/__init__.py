@@ -1,0 +1,1 @@
+"""tvm-acl beside its peers: see docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""Modelled cycles on an Arm core, against ACL and XNNPACK."""

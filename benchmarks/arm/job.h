@@ -1,0 +1,84 @@
+// What the peers' drivers share: reading a job that peers.py wrote, and measuring one warm run.
+#pragma once
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "mark.h"
+
+[[noreturn]] inline void refuse(const std::string &reason) {
+  std::fprintf(stderr, "%s\n", reason.c_str());
+  std::exit(1);
+}
+
+template <class Function> void measure(Function run) {
+  run();
+  TVM_ACL_MARK();
+  run();
+  TVM_ACL_MARK();
+}
+
+// A dense tensor. Its shape is in NumPy order.
+struct Array {
+  std::string dtype;
+  bool constant;
+  int zero_point;
+  size_t size;
+  std::vector<size_t> shape;
+  std::vector<float> scales;
+  char *data;
+};
+
+struct Job {
+  std::string folder, kind, layout;
+  std::map<std::string, Array> arrays;
+  std::map<std::string, std::vector<double>> parameters;
+
+  explicit Job(const std::string &path) : folder(path + "/") {
+    std::ifstream text(folder + "job");
+    text >> kind >> layout;
+    for (std::string what, name; text >> what >> name;) {
+      if (what == "parameter") {
+        parameters[name] = read_list<double>(text);
+        continue;
+      }
+      Array &array = arrays[name];
+      text >> array.dtype >> array.constant >> array.zero_point >> array.size;
+      array.shape = read_list<size_t>(text);
+      array.scales = read_list<float>(text);
+      // XNNPACK reads a little past the end.
+      array.data = static_cast<char *>(std::aligned_alloc(64, (array.size / 64 + 2) * 64));
+      std::ifstream(folder + name, std::ios::binary).read(array.data, array.size);
+    }
+  }
+
+  bool has(const std::string &name) const { return arrays.count(name) || parameters.count(name); }
+  double real(const std::string &name, size_t i = 0) const { return parameters.at(name).at(i); }
+  int integer(const std::string &name, size_t i = 0) const { return int(real(name, i)); }
+
+  // A bound of the activation, in real units.
+  float activation(size_t side) const {
+    const Array &dst = arrays.at("dst");
+    return dst.scales.empty() ? real("clamp", side)
+                              : (real("clamp", side) - dst.zero_point) * dst.scales[0];
+  }
+
+  void save() const {
+    const Array &dst = arrays.at("dst");
+    std::ofstream(folder + "dst", std::ios::binary).write(dst.data, dst.size);
+  }
+
+ private:
+  template <class T> static std::vector<T> read_list(std::istream &text) {
+    size_t count;
+    text >> count;
+    std::vector<T> list;
+    for (std::string word; list.size() < count && text >> word;) list.push_back(std::stod(word));
+    return list;
+  }
+};

@@ -1,0 +1,101 @@
+"""Debian's arm64 builds of the peers, unpacked into the cache, and drivers compiled for them."""
+
+import functools
+import hashlib
+import sys
+import tempfile
+from pathlib import Path
+
+from tvm_acl.core.errors import ToolError
+from tvm_acl.core.files import cache_dir, replacing
+from tvm_acl.core.tools import Tool, cxx_compiler
+from tvm_acl.tuning.cycles import INCLUDE_DIR
+
+SUITE = "trixie"
+# The names of the first and third hold the versions: ACL 24.11 and XNNPACK 2024-11-08.
+PACKAGES = (
+    "libarm-compute43", "libarm-compute-dev", "libxnnpack0.20241108", "libxnnpack-dev",
+    "libpthreadpool0", "libpthreadpool-dev", "libcpuinfo0", "libc6", "libstdc++6", "libgcc-s1",
+    "libgomp1",
+)  # fmt: skip
+_LIBRARIES = {"acl": ["libarm_compute.so"], "xnnpack": ["libXNNPACK.so"], "memcpy": []}
+_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+_APT = Tool("apt-get", "apt", "download the peers")
+_DPKG = Tool("dpkg-deb", "dpkg", "unpack the peers")
+
+
+def sysroot() -> Path:
+    root = cache_dir("benchmarks", f"{SUITE}-arm64")
+    if root.exists():
+        return root
+    print(f"Unpacking ACL and XNNPACK from Debian {SUITE} into {root}", file=sys.stderr)
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root.parent) as name:
+        draft = Path(name, "root")
+        for package in _download(Path(name)):
+            _DPKG.run("--extract", package, draft)
+        (draft / "lib").symlink_to("usr/lib")
+        try:
+            draft.rename(root)
+        except OSError:
+            if not root.exists():  # else another run got there first
+                raise
+    return root
+
+
+@functools.cache
+def driver(peer: str) -> Path:
+    """The program that runs jobs on a peer. Its name changes with its source."""
+    source = Path(__file__).with_name(f"{peer}.cc")
+    digest = hashlib.sha256(source.read_bytes() + source.with_name("job.h").read_bytes())
+    program = cache_dir("benchmarks", f"{peer}-{digest.hexdigest()[:16]}")
+    if not program.exists():
+        usr = sysroot() / "usr"
+        includes = [INCLUDE_DIR, usr / "include", usr / "include/aarch64-linux-gnu"]
+        with replacing(program) as draft:
+            cxx_compiler("aarch64").run(
+                "-std=c++17",
+                "-O2",
+                source,
+                *(f"-I{folder}" for folder in includes),
+                *(usr / "lib/aarch64-linux-gnu" / library for library in _LIBRARIES[peer]),
+                # The libraries need the sysroot's libc, which may be newer than the compiler's.
+                "-Wl,--allow-shlib-undefined",
+                "-o",
+                draft,
+            )
+    return program
+
+
+def _download(folder: Path) -> list[Path]:
+    """With apt's state in `folder`, so that the system's is neither read nor changed."""
+    if not _KEYRING.exists():
+        raise ToolError(
+            "Debian's keys are needed to verify the peers; "
+            "install them with: sudo apt-get install debian-archive-keyring"
+        )
+    (folder / "lists/partial").mkdir(parents=True)
+    (folder / "status").touch()
+    sources = folder / "sources.list"
+    sources.write_text(f"deb [arch=arm64 signed-by={_KEYRING}] {_mirror()} {SUITE} main\n")
+    settings = {
+        "APT::Architecture": "arm64",
+        "APT::Architectures": "arm64",
+        "Acquire::Languages": "none",
+        "Dir::Cache": folder,
+        "Dir::Etc::SourceList": sources,
+        "Dir::Etc::SourceParts": "-",
+        "Dir::State::Lists": folder / "lists",
+        "Dir::State::Status": folder / "status",
+    }
+    options = [f"-o{name}={value}" for name, value in settings.items()]
+    _APT.run(*options, "--error-on=any", "update")
+    (folder / "debs").mkdir()
+    _APT.run(*options, "download", *PACKAGES, cwd=folder / "debs")
+    return sorted((folder / "debs").glob("*.deb"))
+
+
+def _mirror() -> str:
+    """The Debian mirror that this machine uses, if it uses one."""
+    known = _APT.run("indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
+    return known[0] if known else "http://deb.debian.org/debian"

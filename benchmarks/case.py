@@ -1,0 +1,93 @@
+"""A workload with its data, and what comes of measuring it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import tvm_acl as acl
+from tvm_acl.core.target import Target
+from tvm_acl.oracle.compare import mismatch
+from tvm_acl.oracle.data import random_inputs
+from tvm_acl.tuning.cycles import Profile
+
+OURS = "tvm-acl"
+MEMCPY = "memcpy"
+"""A yardstick for operators that only move data, and so never the faster peer."""
+
+
+class Unsupported(Exception):
+    """A peer lacks an operator, a type or an option."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: Target
+    schedule: str = "auto"
+    knobs: dict[str, Any] | None = None
+    threads: int = 1
+    reuse_peers: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    op: Any
+    constants: frozenset[str]
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, workload: Any) -> "Case":
+        return cls(workload.name, workload.op, workload.constants, random_inputs(workload.op))
+
+    @property
+    def inputs(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in self.arrays.items() if name not in self.constants}
+
+    def build(self, settings: Settings) -> Any:
+        return acl.build(
+            self.op,
+            settings.target,
+            constants={name: self.arrays[name] for name in self.constants},
+            schedule=settings.schedule,
+            knobs=settings.knobs,
+            threads=settings.threads,
+        )
+
+    def fault(self, result: np.ndarray, *, one_step: bool = False) -> str | None:
+        """What is wrong with a result. `one_step` admits another rounding of an 8-bit one."""
+        result = result.reshape(self.op.dst.shape)
+        message = mismatch(self.op, result, self.arrays)
+        if message and one_step and self.op.dst.dtype.size == 1:
+            expected = acl.reference(self.op, **self.arrays)
+            if np.abs(result.astype(np.int16) - expected).max() <= 1:
+                return None
+        return message and f"wrong result: {message}"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A cost, or the reason why there is none."""
+
+    cost: float | None = None
+    reason: str = ""
+    profile: Profile | None = None
+
+
+def best(results: Iterable[Result]) -> Result:
+    """Of the ways in which a peer was tried, the cheapest right one; failing that, the first."""
+    return min(results, key=lambda result: np.inf if result.cost is None else result.cost)
+
+
+@dataclass(frozen=True)
+class Row:
+    case: Case
+    unit: str
+    results: dict[str, Result] = field(default_factory=dict)
+    bound: float | None = None
+    """The cost of the multiply-accumulates alone."""
+
+    @property
+    def costs(self) -> dict[str, float]:
+        return {name: each.cost for name, each in self.results.items() if each.cost is not None}

@@ -1,0 +1,1 @@
+"""Real time on this machine, against OpenBLAS and ONNX Runtime."""

@@ -1,0 +1,201 @@
+"""A case in the plain terms that every peer shares: dense arrays, fixed ranks, numbers."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchmarks.case import Case, Unsupported
+from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.tensor_info import aligned_bytes
+
+IMAGE_OPERATORS = (
+    "gemm_convolution", "depthwise_convolution", "pooling", "space_to_batch", "batch_to_space"
+)  # fmt: skip
+_PARAMETERS = {
+    "gemm": ("alpha", "beta"),
+    "gemmlowp": ("multipliers", "shifts"),
+    "fully_connected": (),
+    "gemm_convolution": ("stride", "pad", "dilation", "groups", "fast_math"),
+    "depthwise_convolution": ("stride", "pad", "dilation", "depth_multiplier"),
+    "pooling": ("kernel", "stride", "pad", "exclude_padding"),
+    "softmax": ("beta", "axis", "log"),
+    "space_to_batch": ("block", "pad"),
+    "batch_to_space": ("block", "crop"),
+    "add": (),
+}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    data: np.ndarray
+    dtype: DataType
+    scales: tuple[float, ...] = ()
+    zero_point: int = 0
+    constant: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    def holding(self, data: np.ndarray) -> "Tensor":
+        return dataclasses.replace(self, data=np.ascontiguousarray(data, self.dtype.numpy))
+
+    def aligned(self) -> np.ndarray:
+        """A copy on a cache line, as our own tensors are."""
+        copy = aligned_bytes(self.data.nbytes).view(self.data.dtype).reshape(self.shape)
+        copy[...] = self.data
+        return copy
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: str
+    tensors: dict[str, Tensor]
+    """`dst` is among them. Images have four axes; matrices two, or three if `b` has batches."""
+    parameters: dict[str, Any]
+    """Numbers, and flat lists of them. `clamp` is in the units that `dst` stores."""
+    layout: str = "NCHW"
+    restore: Callable[[np.ndarray], np.ndarray] = np.asarray
+    """From this layer's result to the case's, where a peer was given data in its own format."""
+
+    @classmethod
+    def of(cls, case: Case) -> "Layer":
+        op = case.op
+        if op.name not in _PARAMETERS:
+            raise Unsupported(f"the benchmark has no peer for {op.name}")
+        arrays = {**case.arrays, "dst": np.zeros(op.dst.shape, op.dst.dtype.numpy)}
+        tensors = {
+            name: Tensor(
+                np.ascontiguousarray(arrays[name]),
+                info.dtype,
+                info.scales,
+                info.zero_point or 0,
+                name in case.constants,
+            )
+            for name, info in {**op.inputs, "dst": op.dst}.items()
+        }
+        given = {name: getattr(op, name) for name in _PARAMETERS[op.name]}
+        for tensor, parameter in (("block_shape", "block"), ("paddings", "pad")):
+            if tensor in tensors:
+                given[parameter] = tensors.pop(tensor).data
+        parameters = {
+            name: np.ravel(value).tolist() if np.ndim(value) else value
+            for name, value in given.items()
+            if value is not None
+        }
+        parameters["clamp"] = _clamp(op)
+        if op.name == "pooling":
+            parameters["average"] = op.kind == "avg"
+        if op.name == "softmax":
+            parameters["axis"] %= len(op.dst.shape)
+        layout = op.inputs["src"].layout if op.name in IMAGE_OPERATORS else "NCHW"
+        return _with_fixed_ranks(cls(op.name, tensors, parameters, layout))
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[name]
+
+    def with_data(self, **arrays: np.ndarray) -> "Layer":
+        changed = {name: self[name].holding(array) for name, array in arrays.items()}
+        return self.with_tensors(**changed)
+
+    def with_tensors(self, **tensors: Tensor) -> "Layer":
+        return dataclasses.replace(self, tensors=self.tensors | tensors)
+
+    def with_parameters(self, **parameters: Any) -> "Layer":
+        return dataclasses.replace(self, parameters=self.parameters | parameters)
+
+    def called(self, kind: str) -> "Layer":
+        return dataclasses.replace(self, kind=kind)
+
+    def folded(self, factor: str, name: str) -> "Layer":
+        """With `alpha` or `beta` multiplied into its tensor, if that is constant."""
+        if name not in self.tensors or not self[name].constant:
+            return self
+        scaled = self[name].data * self.parameters[factor]
+        return self.with_data(**{name: scaled}).with_parameters(**{factor: 1.0})
+
+    def with_scales_for_multipliers(self) -> "Layer":
+        """For peers that take no explicit multipliers: scales that mean the same."""
+        if "multipliers" not in self.parameters:
+            return self
+        shifts = np.array(self.parameters["shifts"])
+        reals = np.ravel(self.parameters["multipliers"] * np.exp2(-31.0 - shifts)).tolist()
+        scales = {"a": (1.0,), "b": tuple(reals), "dst": (1.0,)}
+        return self.with_tensors(
+            **{name: dataclasses.replace(self[name], scales=scales[name]) for name in scales}
+        )
+
+    def as_copy(self) -> "Layer":
+        """With as many bytes in `src` as `dst` has."""
+        return self.with_data(src=np.resize(self["src"].data, self["dst"].shape))
+
+    def copy_fault(self, result: np.ndarray) -> str | None:
+        return None if np.array_equal(result, self["src"].data) else "wrong result"
+
+    @property
+    def is_clamped(self) -> bool:
+        return self.parameters["clamp"] != _full_range(self["dst"].dtype)
+
+    @property
+    def is_global_pooling(self) -> bool:
+        shape = self["src"].shape
+        image = shape[1:3] if self.layout == "NHWC" else shape[2:]
+        return tuple(self.parameters["kernel"]) == image and not any(self.parameters["pad"])
+
+
+def _full_range(dtype: DataType) -> list[float]:
+    return [-math.inf, math.inf] if dtype.is_float else list(dtype.limits)
+
+
+def _clamp(op: Any) -> list[float]:
+    full = _full_range(op.dst.dtype)
+    bounds = getattr(op, "clamp", None)
+    if bounds is None and getattr(op, "activation", None):
+        bounds = np.array(op.activation, np.float32)
+        if op.dst.dtype.is_quantized:
+            steps = bounds / np.float32(op.dst.scale)
+            bounds = np.copysign(np.floor(np.abs(steps) + 0.5), steps) + op.dst.zero_point
+    return full if bounds is None else np.clip(bounds, full[0], full[1]).tolist()
+
+
+def _with_fixed_ranks(layer: Layer) -> Layer:
+    data = {name: tensor.data for name, tensor in layer.tensors.items()}
+    if layer.kind in IMAGE_OPERATORS:
+        return layer.with_data(
+            **{n: data[n].reshape(-1, *data[n].shape[-3:]) for n in ("src", "dst")}
+        )
+    if layer.kind == "fully_connected":
+        n, k = data["weights"].shape
+        return layer.with_data(src=data["src"].reshape(-1, k), dst=data["dst"].reshape(-1, n))
+    if layer.kind not in ("gemm", "gemmlowp"):
+        return layer
+
+    (k, n), dst = data["b"].shape[-2:], data["dst"]
+    if data["b"].size == k * n:
+        data.update(a=data["a"].reshape(-1, k), b=data["b"].reshape(k, n), dst=dst.reshape(-1, n))
+    else:
+        for name in ("a", "b", "dst"):
+            matrix = data[name].shape[-2:]
+            data[name] = np.broadcast_to(data[name], dst.shape[:-2] + matrix).reshape(-1, *matrix)
+    if "c" in data:
+        c = data["c"]
+        is_bias = c.size == c.shape[-1] == n
+        data["c"] = (
+            c.ravel() if is_bias else np.broadcast_to(c, dst.shape).reshape(data["dst"].shape)
+        )
+    return layer.with_data(**data)
+
+
+def multiply_accumulates(case: Case) -> int:
+    """Of the operator's plain definition; 0 if that is not a sum of products."""
+    op = case.op
+    outputs = math.prod(op.dst.shape)
+    if op.name in ("gemm", "gemmlowp"):
+        return outputs * op.inputs["a"].shape[-1]
+    if op.name in ("gemm_convolution", "fully_connected"):
+        return outputs * math.prod(op.inputs["weights"].shape[1:])
+    return 0
