@@ -1,4 +1,4 @@
-"""The elementwise kernels that end ACL's float pipelines."""
+"""The elementwise kernels that end ACL's pipelines."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops.activation import activate
-from tvm_acl.ops.indexing import Expr, at, stage
+from tvm_acl.ops.indexing import Expr, at, ravel, stage, unravel
 from tvm_acl.ops.operator import INFERRED, Kernel, Tensors
 
 
@@ -21,7 +21,7 @@ def times(factor: float, value: Expr) -> Expr:
 
 @dataclass(frozen=True)
 class MatrixAddition(Kernel):
-    """`src + beta * c`, where `c` broadcasts."""
+    """`src + beta * c`, where `c` broadcasts. For integers, `beta` is 1."""
 
     name = "matrix_addition"
     _operands = ("src", "c")
@@ -38,6 +38,8 @@ class MatrixAddition(Kernel):
     def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
         def element(*indices: Expr) -> Expr:
             src, c = at(tensors["src"], *indices), at(tensors["c"], *indices)
+            if not self.dst.dtype.is_float:
+                return src + c
             return (times(1, src) + times(self.beta, c)).astype(self.dst.dtype.storage)
 
         return stage(name, self.dst.shape, element)
@@ -60,5 +62,31 @@ class Activation(Kernel):
         def element(*indices: Expr) -> Expr:
             value = activate(times(1, at(tensors["src"], *indices)), self.bounds)
             return value.astype(self.dst.dtype.storage)
+
+        return stage(name, self.dst.shape, element)
+
+
+@dataclass(frozen=True)
+class MergeGroups(Kernel):
+    """[batch, group, pixel, channel] to `shape`, which holds [batch, pixel, group and channel]."""
+
+    name = "merge_groups"
+    _operands = ("src",)
+
+    src: TensorInfo
+    dst: TensorInfo = INFERRED
+    shape: tuple[int, ...] = ()
+
+    def _configure(self) -> None:
+        self._infer_dst(self.shape, dtype=self.src.dtype)
+        self._cover(Window.covering(self.dst))
+
+    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        batch, groups, pixels, channels = self.src.shape
+
+        def element(*indices: Expr) -> Expr:
+            n, pixel = unravel(ravel(indices[:-1], self.dst.shape[:-1]), (batch, pixels))
+            group, channel = unravel(indices[-1], (groups, channels))
+            return tensors["src"](n, group, pixel, channel)
 
         return stage(name, self.dst.shape, element)

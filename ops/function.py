@@ -1,5 +1,6 @@
 """Functions: operators that ACL runs as a pipeline of kernels."""
 
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from tvm import te
 
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.indexing import reshaped
 from tvm_acl.ops.operator import Kernel, Operator, Stage, Tensors
 from tvm_acl.ops.product import Tiling
 
@@ -41,18 +43,26 @@ class Pipeline:
         self._callers = op.inputs | {"dst": op.dst}
         self.auxiliaries: dict[str, TensorInfo] = {}
         self.links: list[Link] = []
+        self.views: dict[str, str] = {}
+        """Blocks that only reshape a caller's tensor, for the schedule to inline."""
 
     def __getitem__(self, name: str) -> TensorInfo:
         return self._callers[name] if name in self._callers else self.auxiliaries[name]
+
+    def view(self, name: str, source: str, shape: tuple[int, ...]) -> str:
+        """The name of a caller's tensor, seen with another shape."""
+        if self[source].shape == shape:
+            return source
+        self.views[name] = source
+        self._callers[name] = self[source].replace(shape=shape, padding=0)
+        return name
 
     def add(self, kind: type[Kernel], output: str, inputs: Mapping[str, str], **fields: Any) -> str:
         """Append a kernel, and return `output`. Inputs that the operator lacks are left out."""
         known = self._callers | self.auxiliaries
         inputs = {key: name for key, name in inputs.items() if name in known}
         bindings = inputs | ({"dst": output} if output in known else {})
-        fresh = {
-            key: self[name].replace(padding=0, resizable=True) for key, name in bindings.items()
-        }
+        fresh = {key: self[x].replace(padding=0, resizable=True) for key, x in bindings.items()}
         kernel = kind(**(fields | fresh))
         for key, name in (inputs | {"dst": output}).items():
             if name not in self._callers:
@@ -61,17 +71,27 @@ class Pipeline:
         self.links.append(Link(kernel, inputs, output))
         return output
 
+    def ending_in_dst(self) -> "Pipeline":
+        """Let the last kernel write to the operator's `dst`, in place of an auxiliary tensor."""
+        kernel, inputs, output = self.links.pop()
+        del self.auxiliaries[output]
+        dst = kernel.dst.replace(shape=self["dst"].shape, padding=0)
+        self.links.append(Link(dataclasses.replace(kernel, dst=dst), inputs, "dst"))
+        return self
+
     def stages(self) -> tuple[Stage, ...]:
         stages = []
         for kernel, inputs, output in self.links:
             bindings = {**inputs, "dst": output}
             tensors = {key: self[name] for key, name in bindings.items()}
-            stages.append(Stage(kernel.name, kernel.window, tensors, bindings))
+            stages.append(Stage(kernel.name, kernel.window, tensors, bindings, kernel._accesses))
         return tuple(stages)
 
     def define(self, tensors: Tensors, tiling: Tiling | None) -> te.Tensor:
         """Each kernel's last block has the name of its output."""
         known = dict(tensors)
+        for name, source in self.views.items():
+            known[name] = reshaped(name, tensors[source], self[name].shape)
         for kernel, inputs, output in self.links:
             operands = {key: known[name] for key, name in inputs.items()}
             tables = {name: tensors[name] for name in kernel._tables()}

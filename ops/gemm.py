@@ -8,20 +8,17 @@ from tvm import te
 from tvm_acl.core import parse
 from tvm_acl.core.dtypes import FLOATS
 from tvm_acl.core.errors import require
-from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
 from tvm_acl.ops.activation import activate, parse_activation
-from tvm_acl.ops.epilogues import Activation, MatrixAddition, times
+from tvm_acl.ops.classic_gemm import add_float_epilogue, add_multiply
+from tvm_acl.ops.epilogues import times
 from tvm_acl.ops.function import Function, Pipeline
 from tvm_acl.ops.indexing import Expr, at
-from tvm_acl.ops.interleave4x4 import Interleave4x4
 from tvm_acl.ops.matrices import Matrices, split_matrix
-from tvm_acl.ops.matrix_multiply import MatrixMultiply
 from tvm_acl.ops.operator import INFERRED, Tensors
 from tvm_acl.ops.product import Extents, Product, matrices_as, per_column
-from tvm_acl.ops.transpose1xw import Transpose1xW
 
 
 @dataclass(frozen=True)
@@ -80,36 +77,9 @@ class GEMM(Function):
     def _pipeline(self, target: Target) -> Pipeline:
         pipeline = Pipeline(self)
         c = "c" if self.c is not None and self.beta != 0 else None
-        add_float_gemm(pipeline, "a", "b", c, "dst", self.alpha, self.beta, self.activation)
-        return pipeline
-
-
-def add_multiply(pipeline: Pipeline, a: str, b: str, output: str, alpha: float = 1) -> str:
-    """ACL's three kernels for a product. A single row needs no reshaping."""
-    (_, m, k), (_, _, n) = split_matrix(pipeline[a]), split_matrix(pipeline[b])
-    if m > 1:
-        a = pipeline.add(Interleave4x4, "interleaved", {"src": a})
-        b = pipeline.add(Transpose1xW, "transposed", {"src": b})
-    return pipeline.add(MatrixMultiply, output, {"a": a, "b": b}, m=m, n=n, k=k, alpha=alpha)
-
-
-def add_float_gemm(
-    pipeline: Pipeline,
-    a: str,
-    b: str,
-    c: str | None,
-    output: str,
-    alpha: float,
-    beta: float,
-    activation: Bounds | None,
-) -> str:
-    last = add_multiply(pipeline, a, b, "multiplied" if c or activation else output, alpha)
-    if c:
-        added = "added" if activation else output
-        last = pipeline.add(MatrixAddition, added, {"src": last, "c": c}, beta=beta)
-    if activation:
-        pipeline.add(Activation, output, {"src": last}, bounds=activation)
-    return output
+        product = add_multiply(pipeline, "a", "b", self.alpha)
+        add_float_epilogue(pipeline, product, c, self.beta, self.activation)
+        return pipeline.ending_in_dst()
 
 
 def _check_addend(c: TensorInfo, shape: tuple[int, ...]) -> None:

@@ -44,6 +44,18 @@ def unravel(position: Expr, shape: Sequence[int]) -> list[Expr]:
     return indices
 
 
+def reshaped(name: str, tensor: te.Tensor, shape: Sequence[int]) -> te.Tensor:
+    """The same elements, row-major. An unchanged last axis stays out of the arithmetic."""
+    old = [int(extent) for extent in tensor.shape]
+    end = -1 if old[-1] == shape[-1] else None
+
+    def element(*indices: Expr) -> Expr:
+        outer = unravel(ravel(indices[:end], shape[:end]), old[:end])
+        return tensor(*outer, *indices[len(indices[:end]) :])
+
+    return stage(name, shape, element)
+
+
 def guarded(conditions: Sequence[Expr], value: Expr, otherwise: float = 0) -> Expr:
     """`value` where all the conditions hold. Elsewhere it is not evaluated, so it may be a load."""
     remaining = [condition for condition in conditions if condition is not True]

@@ -136,3 +136,15 @@ class MatrixMultiply(Kernel):
             return value.astype(self.dst.dtype.storage)
 
         return matrices_as(name, self.dst.shape, self.extents, element)
+
+
+@dataclass(frozen=True)
+class FoldedMatrixMultiply(MatrixMultiply):
+    """Writes the product's rows into the leading axes of `shape`: ACL's "output as 3-D"."""
+
+    shape: tuple[int, ...] = ()
+
+    def _configure(self) -> None:
+        self._set(dst=INFERRED)
+        super()._configure()
+        self._set(dst=self.dst.replace(shape=self.shape, padding=0))

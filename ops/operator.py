@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,6 +36,8 @@ class Stage:
     """By the kernel's own names for them."""
     bindings: Mapping[str, str]
     """What the operator calls each of those tensors."""
+    accesses: Mapping[str, AccessWindow] = dataclasses.field(default_factory=dict)
+    """What each step touches, for the tensors that the kernel may ask to pad."""
 
 
 class Operator(ABC):
@@ -159,15 +162,17 @@ class Kernel(Operator):
     """One pass over a window. It asks its tensors for the padding that ACL's kernel would."""
 
     window: Window
+    _accesses: Mapping[str, AccessWindow] = MappingProxyType({})
 
     def stages(self, target: Any = "host") -> tuple[Stage, ...]:
         tensors = self.inputs | {"dst": self.dst}
-        return (Stage(self.name, self.window, tensors, {name: name for name in tensors}),)
+        bindings = {name: name for name in tensors}
+        return (Stage(self.name, self.window, tensors, bindings, self._accesses),)
 
     def _cover(self, window: Window, **accesses: AccessWindow) -> None:
         """Take `window`, and pad each named tensor for its access."""
         infos = {name: (getattr(self, name), access) for name, access in accesses.items()}
-        self._set(window=window, **pad_for(window, infos))
+        self._set(window=window, _accesses=accesses, **pad_for(window, infos))
 
 
 def _plain(value: Any) -> Any:

@@ -4,6 +4,7 @@ GEMM, GEMMLowp, convolution and fully connected differ only in how they fetch an
 element and in what they do with a sum.
 """
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -71,6 +72,9 @@ class Product:
     lhs_has_slack: bool = False
     """May `lhs` be asked for the rest of a step, past `depth`?"""
 
+    def starting(self, start: Element) -> "Product":
+        return dataclasses.replace(self, start=start)
+
     def sums(self, dtype: str, tiling: Tiling | None) -> Element:
         """From `(b, i, j)` to the sum there, as F32 or S32."""
         return self._plain(dtype) if tiling is None else self._tiled(dtype, tiling)
@@ -134,13 +138,14 @@ class Product:
         if start is not None:
             bare = sums
 
-            def started(b: Expr, p: Expr, q: Expr, i: Expr, j: Expr, r: Expr, c: Expr) -> Expr:
+            def origin(b: Expr, p: Expr, q: Expr, i: Expr, j: Expr, r: Expr, c: Expr) -> Expr:
                 row = p * tiling.rows + i * unit.rows + r
                 column = q * tiling.columns + j * unit.columns + c
-                # First, so that its producers are ready before the sums that will start from it.
-                return start(b, row, column).astype(bare.dtype) + bare(b, p, q, i, j, r, c)
+                return start(b, row, column).astype(bare.dtype)
 
-            sums = stage("started", bare.shape, started)
+            # `fuse_reduction_epilogue` is right only for this form: one load, and before the sum.
+            origins = stage("origin", bare.shape, origin)
+            sums = stage("started", bare.shape, lambda *place: origins(*place) + bare(*place))
 
         def element(b: Expr, i: Expr, j: Expr) -> Expr:
             p, row = i // tiling.rows, i % tiling.rows

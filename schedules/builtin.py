@@ -14,12 +14,19 @@ from tvm_acl.schedules.schedule import Schedule
 
 
 def builtin(op: Any, target: Target, acl: bool = False) -> Schedule:
+    schedules = _schedules(op, target)
+    require(schedules, f"{op.name} has no schedule for {target}")
+    return schedules[-1 if acl else 0]
+
+
+def is_builtin(schedule: Schedule, op: Any, target: Target) -> bool:
+    return any(schedule is each for each in _schedules(op, target))
+
+
+def _schedules(op: Any, target: Target) -> tuple[Schedule, ...]:
     folder = f"{__package__}.{'opencl' if target.opencl else 'cpu'}"
     home = f"{folder}.{op.name}"
-    require(
-        importlib.util.find_spec(folder) and importlib.util.find_spec(home),
-        f"{op.name} has no schedule for {target}",
-    )
+    if not (importlib.util.find_spec(folder) and importlib.util.find_spec(home)):
+        return ()
     module = importlib.import_module(home)
-    schedule: Schedule = getattr(module, "ACL", module.DEFAULT) if acl else module.DEFAULT
-    return schedule
+    return module.DEFAULT, getattr(module, "ACL", module.DEFAULT)

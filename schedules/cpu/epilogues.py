@@ -14,4 +14,4 @@ def schedule_elementwise(sch: s_tir.Schedule, kernel: Any, target: Target, block
     vectorize_tile(sch, within, isa_of(target).lanes("float32"))
 
 
-schedule_matrix_addition = schedule_activation = schedule_elementwise
+schedule_matrix_addition = schedule_activation = schedule_merge_groups = schedule_elementwise

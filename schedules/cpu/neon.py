@@ -53,7 +53,7 @@ def _lower(primitive: primitives.Primitive, name: str, only: Collection[str] = (
     primitive.lower("llvm.aarch64", rule)
 
 
-_WORDS = ("int32x4", "int32x2", "int32")
+_WORDS = ("int32x4", "int32x2")
 _lower(primitives.at_least, "maximum")
 _lower(primitives.at_most, "minimum")
 _lower(primitives.multiply_q31, "aarch64.neon.sqrdmulh", _WORDS)

@@ -14,7 +14,10 @@ from tvm_acl.schedules.schedule import Schedule
 
 
 def _apply(sch: s_tir.Schedule, op: Any, target: Target, knobs: Any) -> None:
-    for link in op._pipeline(target).links:
+    pipeline = op._pipeline(target)
+    for view in pipeline.views:
+        sch.compute_inline(view)
+    for link in pipeline.links:
         _recipe(link.kernel)(sch, link.kernel, target, link.output)
 
 

@@ -27,7 +27,7 @@ from tvm_acl.schedules.cpu.instruction import Instruction, intrinsic
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.product_knobs import ProductKnobs
 from tvm_acl.schedules.schedule import Schedule
-from tvm_acl.schedules.steps import Block, Loop, extent, has_block, pack, vectorize_tile
+from tvm_acl.schedules.steps import Loop, extent, has_block, pack, vectorize_tile
 
 
 def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: ProductKnobs) -> None:
@@ -53,7 +53,7 @@ def schedule_core(
     sch.reverse_compute_inline(output)
     if has_block(sch, "started"):  # sums begin at the bias, rather than end by adding it
         sch.fuse_reduction_epilogue("total" if tiling.depth_block else "product", "started")
-    product = _use_instruction(sch, instruction, tiling)
+        sch.compute_inline("origin")
 
     batch, i, j = sch.get_loops("result")
     *row_block, panel, row = _split(sch, i, tiling.rows, knobs.block_rows, bool(tiling.depth_block))
@@ -66,14 +66,14 @@ def schedule_core(
     rhs_home = column_block
     if tiling.depth_block:
         first_block, rhs_home, panel, tile = _add_up_blocks(sch, rows, tiling)
-    segment, step, unit = _sum_in_registers(sch, isa, product, tile, tiling, knobs.unroll)
+    segment, step, unit = _sum_in_registers(sch, isa, tile, tiling, knobs.unroll)
     _load_lhs(sch, panel if knobs.pack_lhs else step, tiling, interleaved)
     _load_rhs(sch, {"ahead": None, "by_block": rhs_home, "never": unit}[knobs.pack_rhs], tiling)
     _prepare_offsets(sch, isa, rows)
 
-    _begin_sums(sch, product, segment)
+    _use_instruction(sch, instruction, segment)
     if tiling.depth_block:
-        _begin_sums(sch, "total", first_block)
+        sch.decompose_reduction("total", first_block)
 
 
 DEFAULT = Schedule(
@@ -90,24 +90,6 @@ def _split(sch: s_tir.Schedule, loop: Loop, tile: int, block: int, blocked: bool
     tiles = ceil_div(extent(sch, loop), tile)
     per_block = min(tiles, ceil_div(block, tile)) or tiles
     return list(sch.split(loop, [None, per_block, tile] if blocked else [None, tile]))
-
-
-def _use_instruction(sch: s_tir.Schedule, instruction: Instruction, tiling: Tiling) -> Block:
-    """The block that adds one unit to the sums. First, as a ragged split bars `tensorize`."""
-    block = sch.get_sblock("product")
-    if instruction.emit is None:
-        return block
-    loops = sch.get_loops(block)
-    spatial = 9 if tiling.depth_block else 7
-    (r, c), (*depth, d) = loops[spatial - 2 : spatial], loops[spatial:]
-    sch.reorder(*depth, r, c, d)
-    outer = sch.blockize(r if tiling.unit.rows > 1 else c, preserve_unit_iters=False)
-    reads = [region.source.name for region in sch.get(block).reads]
-    starts = [n for n, name in enumerate(reads[1:], 1) if name not in ("lhs", "rhs")]
-    if starts:  # they are read by the init, which has moved to the outer block
-        sch.unsafe_hide_buffer_access(block, "read", starts)
-    sch.tensorize(sch.get_loops(block)[0], intrinsic(instruction))
-    return outer
 
 
 def _finish_tile(sch: s_tir.Schedule, isa: Isa, tiling: Tiling, row: Loop, column: Loop) -> None:
@@ -128,10 +110,10 @@ def _add_up_blocks(sch: s_tir.Schedule, row_block: Loop, tiling: Tiling) -> list
 
 
 def _sum_in_registers(
-    sch: s_tir.Schedule, isa: Isa, product: Block, tile: Loop, tiling: Tiling, unroll: int
+    sch: s_tir.Schedule, isa: Isa, tile: Loop, tiling: Tiling, unroll: int
 ) -> list[Loop]:
     """Put the depth outside the tile. Returns the first reduction loop, the step and the unit."""
-    *outer, u, d = pack(sch, product, tile)
+    *outer, u, d = pack(sch, "product", tile)
     if tiling.depth_block:
         segments, (i, j, r, c) = [], outer[-4:]
     else:
@@ -139,12 +121,30 @@ def _sum_in_registers(
     depth, step, unit = sch.split(u, [None, unroll, tiling.step])
     # The operand that costs fewer registers is held while the other passes through one.
     held_last = (j, i) if isa.by_lane else (i, j)
-    sch.reorder(*segments, depth, step, unit, d, *held_last, r, c)
+    sch.reorder(*segments, depth, step, unit, *held_last, r, c, d)
     for loop in (step, unit, i, j):
         sch.unroll(loop)
-    if extent(sch, c) > 1:
-        sch.vectorize(c)
     return [(*segments, depth)[0], step, unit]
+
+
+def _use_instruction(sch: s_tir.Schedule, instruction: Instruction, first: Loop) -> None:
+    """Start the sums before the loop `first`, and make each unit one instruction."""
+    if instruction.emit is None:
+        *_, c, d = sch.get_loops("product")
+        sch.reorder(d, c)
+        sch.vectorize(c)
+        sch.decompose_reduction("product", first)
+        return
+    *_, r, c = sch.get_loops(sch.decompose_reduction("product", first))
+    sch.vectorize(sch.fuse(r, c))
+    update = sch.get_sblock("product_update")
+    *_, r, c, _ = sch.get_loops(update)
+    reads = [region.source.name for region in sch.get(update).reads]
+    if starts := [n for n, name in enumerate(reads[1:], 1) if name not in ("lhs", "rhs")]:
+        sch.unsafe_hide_buffer_access(update, "read", starts)  # only the init read these
+    # `tensorize` cannot match under a ragged split's condition, so an outer block takes that.
+    sch.blockize(r if instruction.unit.rows > 1 else c, preserve_unit_iters=False)
+    sch.tensorize(sch.get_loops(update)[0], intrinsic(instruction))
 
 
 def _load_lhs(sch: s_tir.Schedule, home: Loop, tiling: Tiling, interleaved: bool) -> None:
@@ -167,7 +167,6 @@ def _load_rhs(sch: s_tir.Schedule, home: Loop | None, tiling: Tiling) -> None:
 def _prepare_offsets(sch: s_tir.Schedule, isa: Isa, rows: Loop) -> None:
     """The sums that zero points call for. Those of rows are made when their panel is at hand."""
     if has_block(sch, "row_sums"):
-        pack(sch, "row_offsets", rows)
         pack(sch, "row_sums", rows)
     if has_block(sch, "column_sums"):
         _, column, *depth = sch.get_loops("column_sums")
@@ -175,12 +174,6 @@ def _prepare_offsets(sch: s_tir.Schedule, isa: Isa, rows: Loop) -> None:
         sch.reorder(group, *depth, lane)
         sch.vectorize(lane)
         sch.decompose_reduction("column_sums", depth[0])
-
-
-def _begin_sums(sch: s_tir.Schedule, block: Block, first: Loop) -> None:
-    init = sch.decompose_reduction(block, first)
-    for inner in sch.get_child_blocks(init):  # the unit that `blockize` wrapped
-        sch.vectorize(sch.fuse(*sch.get_loops(inner)))
 
 
 def _vectorize_units(sch: s_tir.Schedule, loops: list[Loop]) -> None:

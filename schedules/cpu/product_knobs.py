@@ -12,6 +12,7 @@ from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.ops.product import Extents, Tiling
+from tvm_acl.ops.quantized_product import recoded_zero
 from tvm_acl.schedules.cpu.instruction import Instruction
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.tiles import ranked_tiles
@@ -140,9 +141,7 @@ def _recoding_cost(op: Any, instruction: Instruction) -> float:
     lhs, rhs = operands(op)
     vectors = op.extents.rows * op.extents.terms / 16
     converted = lhs.dtype.storage != instruction.lhs_type
-    flipped = {("int8", "uint8"): 128, ("uint8", "int8"): -128}
-    zero_point = (rhs.zero_point or 0) + flipped.get((rhs.dtype.storage, instruction.rhs_type), 0)
-    row_sums = zero_point != 0 and instruction.rhs_type in ("int8", "uint8")
+    row_sums = recoded_zero(rhs, instruction.rhs_type) != 0
     return vectors * converted + (vectors + op.extents.rows * op.extents.columns / 4) * row_sums
 
 
@@ -173,7 +172,8 @@ def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> Produc
 
     # A copy pays where loading in place takes arithmetic, and several tiles would repeat it.
     step_depth = step_of(isa, instruction, extents) * instruction.unit.depth
-    awkward = instruction.unit.rows > 1 or instruction.lhs_type != operands(job.op)[0].dtype.storage
+    recoded = instruction.lhs_type != operands(job.op)[0].dtype.storage
+    awkward = instruction.unit.rows > 1 or (recoded and not getattr(job.op, "copies_image", False))
     pack_lhs = awkward and block_columns > columns and held * rows * size <= l2
     unroll = 1 if isa.by_lane else min(4, ceil_div(extents.depth, step_depth))
     return ProductKnobs(

@@ -48,6 +48,7 @@ class Harness:
     def check(self, op, target="host", arrays=None, constants=(), **options):
         """Build, run, and hold the result against the reference. Returns the result."""
         arrays = random_inputs(op) if arrays is None else arrays
+        arrays = {name: arrays[name] for name in op.graph().inputs}
         module = acl.build(op, target, constants={x: arrays[x] for x in constants}, **options)
         result = self.run(module, arrays)
         assert mismatch(op, result, arrays) is None, (mismatch(op, result, arrays), module.knobs)

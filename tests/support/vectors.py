@@ -96,3 +96,23 @@ def assert_verdict(case, status):
     assert bool(status) == (expected["ok"] or case["id"] in ACCEPTED_HERE), status.message
     if not status and not set(expected["message"]) & set("(>"):
         assert expected["message"] in status.message
+
+
+def everywhere(cases, targets, schedules=("auto", "acl"), share=1):
+    """Parameters for "case, target, schedule".
+
+    `make sweep` runs them all. `make test` runs one in `share`, in a rotation that leaves out no
+    case, target or schedule.
+    """
+    return [
+        pytest.param(
+            *case.values,
+            target,
+            schedule,
+            id=f"{case.id}-{target}-{schedule}",
+            marks=[pytest.mark.sweep] if (number + column + row) % share else [],
+        )
+        for number, case in enumerate(cases)
+        for column, target in enumerate(targets)
+        for row, schedule in enumerate(schedules)
+    ]

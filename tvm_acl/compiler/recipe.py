@@ -14,7 +14,7 @@ from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.graph import Buildable, Graph, Node
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.schedules.builtin import builtin
+from tvm_acl.schedules.builtin import builtin, is_builtin
 from tvm_acl.schedules.schedule import Job, Schedule
 
 MAX_THREADS = 256
@@ -32,7 +32,7 @@ class Choice:
 
     @property
     def is_builtin(self) -> bool:
-        return str(getattr(self.schedule.apply, "__module__", "")).startswith("tvm_acl.schedules.")
+        return is_builtin(self.schedule, self.job.op, self.job.target)
 
     def remembering(self, stored: Mapping[str, Any], origin: str) -> "Choice":
         """With the knobs of a file, less any that the schedule no longer has or accepts."""

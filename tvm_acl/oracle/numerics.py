@@ -1,5 +1,6 @@
 """Arithmetic that several references share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,3 +48,26 @@ def sum_tolerance(info: TensorInfo, magnitudes: Any, terms: int) -> Any:
     if info.dtype.numpy == np.float16:
         relative += float(half.eps) * (2 + np.sqrt(min(terms, 256)) / 4)
     return magnitudes * relative + terms * float(np.finfo(info.dtype.numpy).smallest_subnormal)
+
+
+def finish_layer(op: Any, sums: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
+    """Bias, then activation or requantization. The last axis of `sums` is the output channel."""
+    if bias is not None:
+        sums = sums + bias.reshape(-1)
+    if op.dst.dtype.is_float:
+        return activate(sums, op.activation)
+    return requantize(sums, op.requantization) if op.requantization else wrap32(sums)
+
+
+def layer_tolerance(
+    op: Any,
+    sums: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    src: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray | None,
+    terms: int,
+) -> Any:
+    if not op.dst.dtype.is_float:
+        return 0
+    magnitudes = sums(abs(wide(src)), abs(wide(weights)))
+    return sum_tolerance(op.dst, magnitudes + (0 if bias is None else abs(bias.reshape(-1))), terms)

@@ -1,0 +1,4 @@
+from tvm_acl.schedules.cpu import pipeline, product
+
+DEFAULT = product.DEFAULT
+ACL = pipeline.PIPELINE

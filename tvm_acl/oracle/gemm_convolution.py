@@ -1,0 +1,44 @@
+import functools
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.oracle.numerics import centred, finish_layer, layer_tolerance
+
+
+def reference(
+    op: Any, src: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
+) -> np.ndarray:
+    sums = _sums(op, centred(src, op.src), centred(weights, op.weights))
+    return _in_layout(op, finish_layer(op, sums, bias))
+
+
+def tolerance(
+    op: Any, want: np.ndarray, src: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
+) -> Any:
+    allowed = layer_tolerance(
+        op, functools.partial(_sums, op), src, weights, bias, op.extents.terms
+    )
+    return _in_layout(op, allowed) if np.ndim(allowed) else allowed
+
+
+def _sums(op: Any, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """NHWC, tap by tap."""
+    src, weights = (x.reshape((1, *x.shape)[-4:]) for x in (src, weights))
+    if op.src.layout == "NCHW":
+        src, weights = np.moveaxis(src, 1, 3), np.moveaxis(weights, 1, 3)
+    padded = np.pad(src, ((0, 0), *op.pad, (0, 0)))
+    outputs, kernel_height, kernel_width, inputs = weights.shape
+    (dy, dx), (sy, sx) = op.dilation, op.stride
+    last_y = padded.shape[1] - (kernel_height - 1) * dy
+    last_x = padded.shape[2] - (kernel_width - 1) * dx
+    total: Any = 0
+    for y, x in np.ndindex(kernel_height, kernel_width):
+        pixels = padded[:, y * dy : y * dy + last_y : sy, x * dx : x * dx + last_x : sx]
+        by_group = pixels.reshape(-1, op.groups, inputs).swapaxes(0, 1)
+        total += by_group @ weights[:, y, x].reshape(op.groups, -1, inputs).swapaxes(1, 2)
+    return np.asarray(total).swapaxes(0, 1).reshape(*pixels.shape[:3], outputs)
+
+
+def _in_layout(op: Any, nhwc: np.ndarray) -> np.ndarray:
+    return nhwc if op.src.layout == "NHWC" else np.moveaxis(nhwc, 3, 1)
