@@ -8,6 +8,10 @@ import typer
 
 import tvm_acl
 from tvm_acl.cli import output
+from tvm_acl.cli.build import build
+from tvm_acl.cli.doctor import doctor
+from tvm_acl.cli.explain import explain
+from tvm_acl.cli.run import run
 from tvm_acl.cli.serve import serve
 from tvm_acl.core.errors import DeviceError, ToolError, ValidationError
 
@@ -19,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve,):
+for command in (run, build, explain, doctor, serve):
     app.command()(command)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tvm_acl.compiler.c_library.archive import POOL_FILES, c_library
+from tvm_acl.compiler.c_library.header import SIGNATURE
 from tvm_acl.compiler.c_library.names import checked_name
 from tvm_acl.compiler.code import TVM_VERSION, Code
 from tvm_acl.compiler.module import Module
@@ -21,6 +22,7 @@ from tvm_acl.core.files import replacing
 from tvm_acl.core.tools import HOST_ARCH, c_compiler
 from tvm_acl.ops.catalog import from_dict
 from tvm_acl.runtime.executable import Program
+from tvm_acl.schedules.builtin import builtin
 from tvm_acl.schedules.schedule import Schedule
 
 FORMAT = 1
@@ -29,18 +31,20 @@ _MANIFEST = ".export.json"
 
 def export(module: Module, directory: Path, name: str | None, embed: bool) -> Path:
     name = checked_name(module.op.name if name is None else name)
-    require(not directory.is_file(), f"{directory} is a file; an export needs a directory")
+    _check_destination(directory, name)
     recipe, program = module._recipe, module._program
     suffix, library = program.library
     arrays = io.BytesIO()
     np.savez(arrays, *program.constants.values())
     library_file, arrays_file = f"{name}.tvm{suffix}", f"{name}.constants.npz"
     files = {library_file: library, arrays_file: arrays.getvalue()}
-    if recipe.target.arch == HOST_ARCH and not c_compiler(HOST_ARCH).find():
+    if recipe.target.opencl:
+        require(not embed, "embed is for the C library, which an OpenCL export does not have")
+    elif recipe.target.arch == HOST_ARCH and not c_compiler(HOST_ARCH).find():
         warnings.warn(
             "the export has no C library, which needs a C compiler: install gcc", stacklevel=3
         )
-    elif not recipe.target.opencl:
+    else:
         files |= c_library(module._code, program, name, embed)
     manifest = {
         "format": FORMAT,
@@ -61,14 +65,14 @@ def export(module: Module, directory: Path, name: str | None, embed: bool) -> Pa
         "files": {x: _digest(content) for x, content in files.items() if x not in POOL_FILES},
     }
     manifest["checksum"] = _checksum(manifest)
-    # All are written before any is renamed into place, and the manifest is renamed last.
-    with contextlib.ExitStack() as stack:
-        for file, content in {
-            name + _MANIFEST: json.dumps(manifest, indent=1).encode(),
-            **files,
-        }.items():
-            stack.enter_context(replacing(directory / file)).write_bytes(content)
+    _replace_export(directory, name, {name + _MANIFEST: _to_json(manifest), **files})
     return directory
+
+
+def contents(directory: Path, name: str) -> list[str]:
+    """The files of the export `name`, but for the thread pool, which exports share."""
+    manifest = name + _MANIFEST
+    return [manifest, *_read_manifest(directory / manifest)["files"]]
 
 
 def load(path: str | Path, name: str | None = None) -> Module:
@@ -81,7 +85,7 @@ def load(path: str | Path, name: str | None = None) -> Module:
         manifest = _read_manifest(manifest_path)
         files = _read_files(manifest_path, manifest["files"])
     except OSError as error:
-        raise ValidationError(f"{manifest_path}: the export cannot be read: {error}") from None
+        raise ValidationError(f"{manifest_path}: cannot be read: {error.strerror}") from None
     except ValidationError as error:
         raise ValidationError(f"{manifest_path}: {error}") from None
 
@@ -98,9 +102,38 @@ def load(path: str | Path, name: str | None = None) -> Module:
     return Module(Code(recipe), constants, Program(library, recipe.graph, arrays, *sizes))
 
 
+def _check_destination(directory: Path, name: str) -> None:
+    require(not directory.is_file(), f"{directory} is a file; an export needs a directory")
+    header = directory / f"{name}.h"
+    require(
+        not header.exists() or (header.is_file() and SIGNATURE.encode() in header.read_bytes()),
+        f"{header} is not from an export, and would be lost; choose another name or directory",
+    )
+
+
+def _replace_export(directory: Path, name: str, files: dict[str, bytes]) -> None:
+    """All are written before any is renamed into place, and the first is renamed last."""
+    try:
+        earlier = contents(directory, name)
+    except (OSError, ValidationError):
+        earlier = []
+    with contextlib.ExitStack() as stack:
+        for file, content in files.items():
+            require(not (directory / file).is_dir(), f"{directory / file} is a directory")
+            stack.enter_context(replacing(directory / file)).write_bytes(content)
+    for path in directory.iterdir():
+        if path.name in earlier and path.name not in files:
+            path.unlink()
+
+
 def _describe(choice: Choice) -> dict[str, Any]:
+    """A built-in schedule goes by the name that `build` takes."""
+    job, name, is_builtin = choice.job, choice.schedule.name, False
+    for key in ("acl", "default") if choice.is_builtin else ():
+        if choice.schedule is builtin(job.op, job.target, acl=key == "acl"):
+            name, is_builtin = key, True
     knobs = json.loads(json.dumps(dataclasses.asdict(choice.knobs), default=repr))
-    return {"name": choice.schedule.name, "builtin": choice.is_builtin, "knobs": knobs}
+    return {"name": name, "builtin": is_builtin, "knobs": knobs}
 
 
 def _recipe(manifest: dict[str, Any], rebuilding: bool) -> Recipe:
@@ -177,6 +210,10 @@ def _read_files(manifest: Path, digests: dict[str, str]) -> dict[str, bytes]:
         files[name] = path.read_bytes()
         require(_digest(files[name]) == digest, f"the export is damaged: {path.name} has changed")
     return files
+
+
+def _to_json(manifest: dict[str, Any]) -> bytes:
+    return json.dumps(manifest, indent=1).encode() + b"\n"
 
 
 def _checksum(manifest: dict[str, Any]) -> str:

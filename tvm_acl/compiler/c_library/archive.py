@@ -1,5 +1,6 @@
 """The files of the C library."""
 
+import dataclasses
 import tempfile
 from importlib import resources
 from pathlib import Path
@@ -35,12 +36,25 @@ def c_library(code: Code, program: Program, name: str, embed: bool) -> dict[str,
         folder, arch = Path(temporary), recipe.target.arch
         for file, content in inputs.items():
             (folder / file).write_bytes(content)
-        c_compiler(arch).run("-O2", "-fPIC", "-fno-stack-protector", "-c", "calls.c", cwd=folder)
-        archiver(arch).run("rcsD", archive, "calls.o", "steps.o", cwd=folder)
+        _make_object(arch, name, folder)
+        archiver(arch).run("rcsD", archive, f"{name}.o", cwd=folder)
         files = {header: inputs[header], archive: (folder / archive).read_bytes()}
     if recipe.threads > 1:
         files |= {x: resources.files(__package__).joinpath(x).read_bytes() for x in POOL_FILES}
     return files
+
+
+def _make_object(arch: str, name: str, folder: Path) -> None:
+    """One object, whose only global symbols are the header's functions.
+
+    The steps bring weak F16 conversions, which would otherwise displace libgcc's in the program.
+    """
+    flags = ("-O2", "-fPIC", "-fno-stack-protector", "-nostdlib", "-r")
+    c_compiler(arch).run(*flags, "calls.c", "steps.o", "-o", "linked", cwd=folder)
+    public = (f"--keep-global-symbol={name}_{x}" for x in ("supported", "prepare", "run"))
+    ar = archiver(arch)
+    objcopy = dataclasses.replace(ar, program=ar.program.removesuffix("ar") + "objcopy")
+    objcopy.run("--strip-debug", *public, "linked", f"{name}.o", cwd=folder)
 
 
 def _packed(code: Code, program: Program) -> bytes:

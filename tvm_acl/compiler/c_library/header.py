@@ -12,15 +12,18 @@ from tvm_acl.core.tensor_info import ALIGNMENT, TensorInfo
 
 _C_TYPES = {"float32": "float", "float16": "uint16_t"}
 
+SIGNATURE = "compiled by tvm-acl"
+"""In the first line of every header."""
+
 _TEMPLATE = """\
-/* {name}: compiled by tvm-acl for {target}. Link lib{name}.a.
+/* {name}: {signature} for {target}. Link lib{name}.a.
  *
  * A tensor is passed as the address of its first element, with the strides given here. Outputs
  * must not overlap inputs. F16 elements are passed as their bits. `packed` and `scratch` must be
  * aligned to {NAME}_ALIGNMENT. Nothing is allocated, and calls may run at once if each has its own
  * outputs and scratch. Functions that return a status return 0 for success. */
-#ifndef TVM_ACL_{NAME}_H
-#define TVM_ACL_{NAME}_H
+#ifndef {NAME}_TVM_ACL_H
+#define {NAME}_TVM_ACL_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -93,11 +96,12 @@ class Interface:
         prepare = "\n/* Fill `packed`, once. The constants are not needed again. */\n"
         return _TEMPLATE.format(
             name=self.name,
+            signature=SIGNATURE,
             NAME=self.name.upper(),
             target=self.recipe.target,
             macros="\n".join(f"#define {self.name.upper()}_{line}" for line in self._macros()),
             prepare="" if self.embed else f"{prepare}{self.prepare_signature};\n",
-            packed_note=" The constants are built in: `packed` is ignored." * self.embed,
+            packed_note="\n * The constants are built in: `packed` is ignored." * self.embed,
             run=self.run_signature,
         )
 
@@ -125,6 +129,8 @@ class Interface:
                 yield f"{label}_SCALE {info.scales[0]!r}f"
             if info.dtype.is_quantized:
                 yield f"{label}_ZERO_POINT ({info.zero_point or 0})"
+            if info.dtype.is_fixed_point and info.fixed_point_position is not None:
+                yield f"{label}_FIXED_POINT_POSITION {info.fixed_point_position}"
 
 
 def c_type(storage: str) -> str:

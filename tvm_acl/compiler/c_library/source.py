@@ -24,6 +24,9 @@ _CPUID = {
     "avxvnni": (7, 1, "a", 4),
 }
 """Leaf, subleaf, register and bit."""
+_OSXSAVE = (1, 0, "c", 27)
+_SAVED_STATE = {"avx512f": 0xE6, "avx": 0x06}
+"""The bits of XCR0 by which the operating system says that it saves a feature's registers."""
 
 
 def source(interface: Interface, data: Mapping[Slot, str]) -> str:
@@ -50,9 +53,15 @@ def _supported(name: str, target: Target) -> Iterator[str]:
             yield f"  if (!(getauxval(AT_HWCAP{'2' * (word == 2)}) >> {bit} & 1)) return 0;"
     elif features:
         yield "  unsigned a, b, c, d;"
-        for leaf, subleaf, register, bit in (_CPUID[feature] for feature in features):
+        state = next((bits for name, bits in _SAVED_STATE.items() if name in features), 0)
+        for leaf, subleaf, register, bit in [_CPUID[x] for x in features] + [_OSXSAVE] * bool(
+            state
+        ):
             asked = f"__get_cpuid_count({leaf}, {subleaf}, &a, &b, &c, &d)"
             yield f"  if (!{asked} || !({register} >> {bit} & 1)) return 0;"
+        if state:
+            yield '  __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));'
+            yield f"  if ((a & {state}) != {state}) return 0;"
     yield "  return 1;\n}"
 
 

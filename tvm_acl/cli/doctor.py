@@ -1,0 +1,103 @@
+"""`tvm-acl doctor`."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tvm_acl as acl
+from tvm_acl.cli import options, output
+from tvm_acl.core.errors import ToolError
+from tvm_acl.core.files import cache_dir
+from tvm_acl.core.tools import HOST_ARCH, QEMU, Tool, archiver, c_compiler
+
+
+class Finding(NamedTuple):
+    name: str
+    purpose: str
+    package: str
+    found: str | None
+
+
+def doctor(device: options.DeviceName = None, as_json: options.Json = False) -> None:
+    """Show what is installed and what is missing; with --device, describe that device too."""
+    from tvm_acl.compiler.code import TVM_VERSION
+
+    host, findings = acl.Target.parse("host"), list(_findings())
+    missing = dict.fromkeys(x for item in findings if not item.found for x in item.package.split())
+    installation = {
+        "version": acl.__version__,
+        "python": platform.python_version(),
+        "tvm": TVM_VERSION,
+        "host": host.name,
+        "cache": str(cache_dir()),
+    }
+    if not as_json:
+        rows = [
+            (item.name, item.purpose, item.found or output.text(f"install {item.package}", "red"))
+            for item in findings
+        ]
+        advice = f"To add what is missing: sudo apt-get install {' '.join(missing)}"
+        output.show(output.table(["", ""], installation.items()), "")
+        output.show(output.table(["needs", "to", "found"], rows), "")
+        output.show(advice if missing else "Nothing is missing.")
+
+    described = None if device is None else _describe(device)
+    if as_json:
+        tools = [finding._asdict() for finding in findings]
+        output.show_json(
+            installation | {"tools": tools, "missing": [*missing], "device": described}
+        )
+    elif described:
+        plain = {"features": " ".join(described["features"])}
+        plain["emulated"] = "yes" if described["emulated"] else "no"
+        output.show("", output.table(["device", ""], (described | plain).items()))
+
+
+def _findings() -> Iterator[Finding]:
+    from tvm_acl.devices import qemu, ssh
+    from tvm_acl.tuning.cycles import llvm
+
+    arches = dict.fromkeys((HOST_ARCH, "aarch64"))
+    tools: list[Tool] = [make(arch) for arch in arches for make in (c_compiler, archiver)]
+    for tool in (*tools, QEMU, ssh.SSH, llvm.tool("llvm-mca")):
+        yield Finding(tool.program, tool.purpose, tool.package, tool.find())
+    if HOST_ARCH != "aarch64":
+        packages = "libc6-dev-arm64-cross libstdc++6-arm64-cross"
+        found = _attempt(lambda: str(qemu._sysroot()))
+        yield Finding("aarch64 libraries", "start the emulated device", packages, found)
+    purpose = "run OpenCL code on this machine"
+    loader = _attempt(lambda: ctypes.CDLL("libOpenCL.so.1")._name)
+    yield Finding("OpenCL loader", purpose, "ocl-icd-libopencl1", loader)
+    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+    drivers = " ".join(sorted(path.stem for path in vendors.glob("*.icd")))
+    yield Finding("OpenCL driver", purpose, "pocl-opencl-icd", drivers or None)
+
+
+def _attempt(find: Callable[[], str]) -> str | None:
+    try:
+        return find()
+    except (ToolError, OSError):
+        return None
+
+
+def _describe(name: str) -> dict[str, Any]:
+    from tvm_acl.devices.address import open_link, parse_address
+
+    address = parse_address(name)
+    if address.kind == "local":  # which needs no server, and so no compiler
+        target, cores, emulated = acl.Target.parse("host"), len(os.sched_getaffinity(0)), False
+    else:
+        link = open_link(address)
+        target, cores, emulated = link.machine.target, link.machine.cores, link.emulated
+        link.close()
+    return {
+        "name": str(address),
+        "target": target.name,
+        "arch": target.arch,
+        "cores": cores,
+        "features": sorted(target.features),
+        "emulated": emulated,
+    }

@@ -1,0 +1,115 @@
+"""`tvm-acl run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import tvm_acl as acl
+from tvm_acl.cli import npz, options, output
+from tvm_acl.cli.reading import about, read_file
+from tvm_acl.cli.writing import check_destination, draft_of
+
+if TYPE_CHECKING:
+    from tvm_acl.compiler.module import Module
+    from tvm_acl.devices.device import Device
+
+
+def run(
+    file: options.File,
+    target: options.TargetName = "auto",
+    device: options.DeviceName = None,
+    inputs: options.Inputs = None,
+    outputs: Annotated[
+        Path | None, typer.Option("--outputs", metavar="NPZ", help="Save the results here.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Hold the results against the NumPy reference.")
+    ] = False,
+    only: options.Only = None,
+    schedule: options.ScheduleName = "auto",
+    knob: options.Knobs = None,
+    threads: options.Threads = 1,
+    log: options.Log = None,
+    as_json: options.Json = False,
+) -> None:
+    """Build each workload and run it. Inputs that are not given are seeded random data."""
+    from tvm_acl.oracle.compare import mismatch
+    from tvm_acl.oracle.data import random_inputs
+
+    check_destination("--outputs", outputs, file, inputs, log)
+    workloads = read_file(file, only)
+    given = npz.read_inputs(inputs, workloads)
+    settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
+    reports, saved = [], {}
+    with acl.connect(device) as opened:
+        chosen = options.choose_target(target, opened)
+        place = opened.name if device else "local" if chosen.runs_here else "qemu"
+        for workload in workloads:
+            op, arrays = workload.op, given[workload.name]
+            drawn = [name for name in op.graph().inputs if name not in arrays]
+            if inputs and drawn:
+                output.warn(
+                    f"{workload.name}: {inputs} lacks {', '.join(drawn)}: using random data"
+                )
+            with about(file, workload):
+                arrays = random_inputs(op) | arrays if drawn else arrays
+                constants = {name: arrays[name] for name in workload.constants}
+                knobs = options.choose_knobs(knob, op)
+                module = acl.build(op, chosen, constants=constants, knobs=knobs, **settings)
+                results, seconds = _call(opened, module, arrays)
+                wrong = mismatch(op, results, arrays) if check else None
+            if outputs:
+                prefix = f"{workload.name}/" if len(workloads) > 1 else ""
+                saved |= {prefix + name: array for name, array in results.items()}
+            reports.append(
+                {
+                    "name": workload.name,
+                    "target": chosen.name,
+                    "device": place,
+                    "emulated": seconds is None,
+                    "seconds": seconds,
+                    "correct": wrong is None if check else None,
+                    "mismatch": wrong,
+                    "random_inputs": drawn,
+                    "outputs": {name: info.to_dict() for name, info in module.outputs.items()},
+                }
+            )
+    if outputs:
+        with draft_of(outputs) as draft:
+            npz.write_arrays(draft, saved)
+    (output.show_json if as_json else _show)(reports)
+    if faults := [f"workload {x['name']!r}: {x['mismatch']}" for x in reports if x["mismatch"]]:
+        output.error(f"{file}: wrong result: " + "\n".join(faults))
+        raise typer.Exit(1)
+
+
+def _call(device: "Device", module: "Module", arrays: npz.Arrays) -> tuple[npz.Arrays, Any]:
+    """The outputs, and the seconds that a call takes unless the device is emulated."""
+    from tvm_acl.runtime.staged import StagedExecutable
+
+    loaded, inputs = device.load(module), [arrays[name] for name in module.inputs]
+    results = loaded(*inputs)
+    emulated = isinstance(loaded, StagedExecutable) and loaded._memory.emulated
+    seconds = None if emulated else loaded.time(*inputs).median
+    return results if isinstance(results, dict) else dict.fromkeys(module.outputs, results), seconds
+
+
+def _show(reports: list[dict[str, Any]]) -> None:
+    from tvm_acl.runtime.timing import duration
+
+    verdicts = {
+        True: output.text("correct", "green"),
+        False: output.text("WRONG", "bold red"),
+        None: output.text("not checked", "dim"),
+    }
+    rows = [
+        (
+            *(report[key] for key in ("name", "target", "device")),
+            ", ".join(f"{x['dtype']}{x['shape']}" for x in report["outputs"].values()),
+            output.text("emulated", "dim") if report["emulated"] else duration(report["seconds"]),
+            verdicts[report["correct"]],
+        )
+        for report in reports
+    ]
+    output.show(output.table(["workload", "target", "device", "output", ">time", "result"], rows))

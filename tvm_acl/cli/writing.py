@@ -1,0 +1,33 @@
+"""The files that a command is told to write."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from tvm_acl.core.errors import ValidationError, require
+from tvm_acl.core.files import replacing
+
+
+def check_destination(option: str, path: Path | None, *sources: Path | None) -> None:
+    """Before any work is done: would writing `path` destroy something that is not a result?"""
+    if path is not None and path.exists():
+        require(path.is_file(), f"{option}: {path} is not a regular file")
+        require(
+            not any(source and source.exists() and path.samefile(source) for source in sources),
+            f"{option}: {path} is also an input, which would be lost; choose another name",
+        )
+
+
+@contextlib.contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ValidationError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+@contextlib.contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """A file that becomes `path` once it is whole. A symbolic link is written through."""
+    with writing_to(path), replacing(path.resolve()) as draft:
+        yield draft
