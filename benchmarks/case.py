@@ -1,7 +1,7 @@
 """A workload with its data, and what comes of measuring it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tvm_acl.tuning.cycles import Profile
 OURS = "tvm-acl"
 MEMCPY = "memcpy"
 """A yardstick for operators that only move data, and so never the faster peer."""
+_WRONG = "wrong result"
 
 
 class Unsupported(Exception):
@@ -63,12 +64,12 @@ class Case:
             expected = acl.reference(self.op, **self.arrays)
             if np.abs(result.astype(np.int16) - expected).max() <= 1:
                 return None
-        return message and f"wrong result: {message}"
+        return message and f"{_WRONG}: {message}"
 
 
 @dataclass(frozen=True)
 class Result:
-    """A cost, or the reason why there is none."""
+    """A cost, or the reason why there is none, or why it is not lower."""
 
     cost: float | None = None
     reason: str = ""
@@ -77,7 +78,11 @@ class Result:
 
 def best(results: Iterable[Result]) -> Result:
     """Of the ways in which a peer was tried, the cheapest right one; failing that, the first."""
-    return min(results, key=lambda result: np.inf if result.cost is None else result.cost)
+    tried = list(results)
+    chosen = min(tried, key=lambda result: np.inf if result.cost is None else result.cost)
+    if chosen.cost is not None and any(result.reason.startswith(_WRONG) for result in tried):
+        return replace(chosen, reason=f"another way to call it gave a {_WRONG}, and is not counted")
+    return chosen
 
 
 @dataclass(frozen=True)

@@ -36,11 +36,11 @@ def as_table(rows: Sequence[Row], title: str, markdown: bool) -> str:
 
 
 def notes(rows: Sequence[Row]) -> list[str]:
-    """Why each missing cost is missing."""
+    """What the peers lack, and every wrong result."""
     affected: dict[tuple[str, str], list[str]] = {}
     for row in rows:
         for name, result in row.results.items():
-            if result.cost is None:
+            if result.reason:
                 affected.setdefault((name, result.reason), []).append(row.case.name)
     return [f"- {name} on {', '.join(cases)}: {why}" for (name, why), cases in affected.items()]
 

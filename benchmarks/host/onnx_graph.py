@@ -34,8 +34,12 @@ def variants(layer: Layer) -> list[Layer]:
         )
     if layer.kind in ("gemm_convolution", "pooling"):
         layer = _in_layout(layer, "NCHW" if layer["dst"].dtype.is_float else "NHWC")
-    is_signed = any(tensor.dtype is DataType.QASYMM8_SIGNED for tensor in layer.tensors.values())
-    return [layer, _unsigned(layer)] if is_signed else [layer]
+    # x86 multiplies unsigned by signed. Without VNNI that saturates, and all unsigned is next best.
+    signed = {name for name, tensor in layer.tensors.items() if tensor.data.dtype == np.int8}
+    signed = {name for name in signed if layer[name].dtype.is_quantized}
+    activations = signed - {"b" if layer.kind == "gemmlowp" else "weights"}
+    choices = dict.fromkeys(map(frozenset, [(), activations, signed]))
+    return [_unsigned(layer, names) for names in choices]
 
 
 def _in_layout(layer: Layer, layout: str) -> Layer:
@@ -47,9 +51,7 @@ def _in_layout(layer: Layer, layout: str) -> Layer:
     return dataclasses.replace(layer, layout=layout, restore=lambda dst: np.moveaxis(dst, now, was))
 
 
-def _unsigned(layer: Layer) -> Layer:
-    """x86 multiplies unsigned activations by signed weights, so ONNX Runtime prefers those."""
-    weights = "b" if layer.kind == "gemmlowp" else "weights"
+def _unsigned(layer: Layer, names: frozenset[str]) -> Layer:
     shifted = {
         name: dataclasses.replace(
             tensor,
@@ -58,7 +60,7 @@ def _unsigned(layer: Layer) -> Layer:
             zero_point=tensor.zero_point + 128,
         )
         for name, tensor in layer.tensors.items()
-        if tensor.dtype is DataType.QASYMM8_SIGNED and name != weights
+        if name in names
     }
     result = layer.with_tensors(**shifted)
     if "dst" not in shifted:

@@ -2,7 +2,7 @@
 
 import tvm_acl as acl
 from benchmarks import report
-from benchmarks.case import Case, Result, Row
+from benchmarks.case import Case, Result, Row, best
 
 
 def row(name, dtype, ours, **peers):
@@ -38,3 +38,10 @@ def test_the_table_has_ratios_and_means_without_the_tiny_rows():
 
 def test_the_notes_say_why_a_peer_is_missing():
     assert report.notes(ROWS) == ["- xnnpack on second: it has none"]
+
+
+def test_a_peer_counts_at_its_fastest_right_way_and_a_wrong_way_is_told():
+    assert best([Result(9), Result(reason="it has none"), Result(7)]) == Result(7)
+    chosen = best([Result(reason="wrong result: dst"), Result(9)])
+    assert chosen.cost == 9
+    assert "wrong result" in chosen.reason
