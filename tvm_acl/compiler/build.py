@@ -1,5 +1,6 @@
 """`build`."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ def build(
 
     constants: arrays for the inputs that never change. They are copied, and packed once.
     schedule: "auto" (the best tuning record, else the default), "default", "acl" or a `Schedule`.
-    knobs: values for some of the schedule's knobs, by name.
+    knobs: values for some of the schedule's knobs, by name. Tuning records are then not read.
     threads: how many share the work of a call.
     log: a tuning log to consult before the shipped ones.
 
@@ -35,5 +36,12 @@ def build(
         isinstance(constants, Mapping),
         f"constants must map names to arrays, not be {brief(constants)}",
     )
-    recipe = Recipe.of(op, target, constants, schedule, knobs, threads)
-    return Module(Code(recipe), constants)
+    recipe = Recipe.of(op, target, constants, schedule, knobs, threads, log)
+    try:
+        return Module(Code(recipe), constants)
+    except Exception:
+        # Records are tested only now, as that takes the scheduling which the cache is to save.
+        choices = tuple(choice.unless_refused() for choice in recipe.choices)
+        if choices == recipe.choices:
+            raise
+    return Module(Code(dataclasses.replace(recipe, choices=choices)), constants)

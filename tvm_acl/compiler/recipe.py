@@ -1,6 +1,7 @@
 """Everything that decides a module's code: a graph, a target, and a schedule for each node."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from tvm import tirx
 
+from tvm_acl.compiler.records import Log, best_records
 from tvm_acl.core import parse
 from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.graph import Buildable, Graph, Node
@@ -18,6 +20,8 @@ from tvm_acl.schedules.builtin import builtin, is_builtin
 from tvm_acl.schedules.schedule import Job, Schedule
 
 MAX_THREADS = 256
+
+_DEFAULTS = "the schedule's defaults"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Choice:
     knobs: Any
     origin: str
     """Where the knobs came from, in a few words."""
+    is_recorded: bool = False
+    """Are they a tuning record's, which may be older than the schedule?"""
 
     @property
     def is_builtin(self) -> bool:
@@ -44,6 +50,16 @@ class Choice:
         except ValidationError:
             return self
         return Choice(self.job, self.schedule, knobs, origin)
+
+    def unless_refused(self) -> "Choice":
+        """Itself, or the defaults if the schedule fails on a record's knobs."""
+        if self.is_recorded:
+            try:
+                _ = self.function
+            except Exception as error:
+                warnings.warn(f"the knobs from {self.origin} are not used: {error}", stacklevel=1)
+                return Choice(self.job, self.schedule, self.schedule.knobs_for(self.job), _DEFAULTS)
+        return self
 
     @cached_property
     def function(self) -> tirx.PrimFunc:
@@ -63,7 +79,14 @@ class Recipe:
 
     @classmethod
     def of(
-        cls, op: Any, target: Any, constants: Any, schedule: Any, knobs: Any, threads: Any
+        cls,
+        op: Any,
+        target: Any,
+        constants: Any,
+        schedule: Any,
+        knobs: Any,
+        threads: Any,
+        log: Any = None,
     ) -> "Recipe":
         """From the arguments of `build`. Only the names in `constants` matter."""
         require(isinstance(op, Buildable), f"{brief(op)} is not an operator")
@@ -71,8 +94,9 @@ class Recipe:
         threads = parse.integer("threads", threads, 1, MAX_THREADS)
         fixed = parse.keywords("constants", dict.fromkeys(constants), graph.inputs)
         schedules = _for_each_node("schedule", schedule, graph)
+        own_log = None if log is None else Log(log)
         choices = tuple(
-            _choose(_job(node, target, {*fixed, *graph.weights}, threads), *wishes)
+            _choose(_job(node, target, {*fixed, *graph.weights}, threads), own_log, *wishes)
             for node, *wishes in zip(
                 graph.nodes, schedules, _for_each_node("knobs", knobs, graph), strict=True
             )
@@ -107,12 +131,18 @@ def _job(node: Node, target: Target, fixed: set[str], threads: int) -> Job:
     return Job(node.op, target, constants, threads)
 
 
-def _choose(job: Job, schedule: Any, knobs: Any) -> Choice:
+def _choose(job: Job, log: Log | None, schedule: Any, knobs: Any) -> Choice:
+    name = None
     if not isinstance(schedule, Schedule):
         name = parse.choice("schedule", schedule, ("auto", "default", "acl"))
         schedule = builtin(job.op, job.target, acl=name == "acl")
-    origin = "the schedule's defaults" if knobs is None else "given"
-    return Choice(job, schedule, schedule.knobs_for(job, knobs), origin)
+    origin = _DEFAULTS if knobs is None else "given"
+    choice = Choice(job, schedule, schedule.knobs_for(job, knobs), origin)
+    if knobs is None and name != "default":
+        for record, origin in best_records(job, schedule, log):
+            if (tuned := choice.remembering(record.knobs, origin)) is not choice:
+                return dataclasses.replace(tuned, is_recorded=True)
+    return choice
 
 
 def _for_each_node(what: str, value: Any, graph: Graph) -> list[Any]:

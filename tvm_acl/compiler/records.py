@@ -1,0 +1,220 @@
+"""Tuning logs: one record a line, as JSON. docs/tuning.md describes the format."""
+
+import dataclasses
+import fcntl
+import functools
+import hashlib
+import json
+import math
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tvm_acl.core.errors import ValidationError, brief, require
+from tvm_acl.core.target import Target
+from tvm_acl.schedules.builtin import builtin, is_builtin
+from tvm_acl.schedules.schedule import Job, Schedule
+
+FORMAT = 1
+SHIPPED = Path(__file__).parents[1] / "tuning_logs"
+ALIASES = {"cortex-a76": "neoverse-n1"}
+"""For a target, another with the same pipeline, whose records serve where it has none."""
+UNITS = {"measured": "seconds", "modelled": "cycles"}
+
+_STATUSES = ("tried", "failed", "kept", "dropped")
+_LONGEST_LIST = 16
+
+
+@dataclass(frozen=True)
+class Subject:
+    """All that a record answers for."""
+
+    target: str
+    schedule: str
+    threads: int
+    constants: tuple[str, ...]
+    workload: str
+    """As JSON with sorted keys."""
+
+    @classmethod
+    def of(cls, job: Job, schedule: Schedule) -> "Subject":
+        name = f"user:{schedule.name}"
+        if is_builtin(schedule, job.op, job.target):
+            name = "default" if schedule is builtin(job.op, job.target) else "acl"
+        workload = canonical(_abridged(job.op.to_dict()))
+        constants = tuple(sorted(job.constants))
+        return cls(target_name(job.target), name, job.threads, constants, workload)
+
+
+@dataclass(frozen=True)
+class Record:
+    subject: Subject
+    status: Literal["tried", "failed", "kept", "dropped"]
+    """A trial is tried or failed. The final comparison keeps one set of knobs."""
+    knobs: Mapping[str, Any]
+    kind: str
+    """Measured or modelled."""
+    cost: float | None = None
+    default_cost: float | None = None
+    """In the same final comparison."""
+    error: str | None = None
+    device: str | None = None
+    revision: str | None = None
+    """Tells apart the versions of a schedule, whose costs cannot be compared."""
+
+    def to_line(self) -> str:
+        """What differs between lines comes first."""
+        subject = dataclasses.asdict(self.subject) | {"workload": json.loads(self.subject.workload)}
+        fields = {
+            "format": FORMAT,
+            "status": self.status,
+            "kind": self.kind,
+            "cost": self.cost,
+            "default_cost": self.default_cost,
+            "unit": UNITS[self.kind],
+            "knobs": dict(self.knobs),
+            "error": self.error,
+            "device": self.device,
+            "revision": self.revision,
+        } | subject
+        return json.dumps({key: x for key, x in fields.items() if x is not None}) + "\n"
+
+    @classmethod
+    def from_line(cls, line: bytes) -> "Record":
+        try:
+            fields = json.loads(line)
+        except (ValueError, RecursionError):
+            raise ValidationError("it is cut short, or is not JSON") from None
+        require(isinstance(fields, dict) and "format" in fields, "it is not a tuning record")
+
+        def take(key: str, *kinds: type, needed: bool = True) -> Any:
+            value = fields.get(key)
+            if type(value) not in kinds and (needed or value is not None):
+                raise ValidationError(f"its {key!r} cannot be {brief(value)}")
+            return value
+
+        version = take("format", int)
+        require(version == FORMAT, f"it has format {version}, and this tvm-acl reads {FORMAT}")
+        status, kind = take("status", str), take("kind", str)
+        require(status in _STATUSES and kind in UNITS, "its status or kind is unknown")
+        cost = take("cost", int, float, needed=status in ("tried", "kept"))
+        default_cost = take("default_cost", int, float, needed=status == "kept")
+        for each in (cost, default_cost):
+            require(each is None or 0 < each < math.inf, "its cost is not a positive number")
+        subject = Subject(
+            take("target", str),
+            take("schedule", str),
+            take("threads", int),
+            tuple(sorted(map(str, take("constants", list)))),
+            canonical(take("workload", dict)),
+        )
+        knobs = {name: with_tuples(value) for name, value in take("knobs", dict).items()}
+        notes = (take(key, str, needed=False) for key in ("error", "device", "revision"))
+        return cls(subject, status, knobs, kind, cost, default_cost, *notes)
+
+
+class Log:
+    """A file of records, which several processes may read and extend at once."""
+
+    def __init__(self, path: str | Path) -> None:
+        require(isinstance(path, str | os.PathLike), f"log must be a path, not {brief(path)}")
+        self.path = Path(path)
+
+    def about(self, subject: Subject) -> Sequence[Record]:
+        """In the order of the file."""
+        try:
+            require(self.path.is_file(), f"there is no tuning log {self.path}")
+            facts = self.path.stat()
+            version = facts.st_ino, facts.st_size, facts.st_mtime_ns
+            return _read(self.path, version).get(subject, ())
+        except OSError as error:
+            raise ValidationError(f"{self.path}: cannot be read: {error.strerror}") from None
+
+    def append(self, records: Iterable[Record]) -> None:
+        content = "".join(record.to_line() for record in records).encode()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a+b") as file:
+                # Unlike flock's, this lock does not pass to a child that another thread forks.
+                fcntl.lockf(file, fcntl.LOCK_EX)
+                size = file.seek(0, os.SEEK_END)
+                cut = content and size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+                file.write(b"\n" + content if cut else content)
+        except OSError as error:
+            raise ValidationError(f"{self.path}: cannot be written: {error.strerror}") from None
+
+
+def best_records(job: Job, schedule: Schedule, log: Log | None) -> Iterator[tuple[Record, str]]:
+    """The records that `build` may use, best first, each with a few words on where it is from."""
+    name = target_name(job.target)
+    targets = [name, ALIASES[name]] if name in ALIASES else [name]
+    places = [(log, target, f"the log {log.path}") for target in targets] if log else []
+    places += [
+        (Log(path), target, f"the shipped log {path.name}")
+        for target in targets
+        if (path := shipped_path(target)).exists()
+    ]
+    if not places:
+        return
+    subject = Subject.of(job, schedule)
+    for source, target, origin in places:
+        for record in standing(source.about(dataclasses.replace(subject, target=target))):
+            yield record, f"{origin} ({record.kind} for {target})"
+
+
+def standing(records: Iterable[Record]) -> list[Record]:
+    """Those kept and not dropped since: measured before modelled, and then the cheapest first."""
+    latest = {(x.kind, canonical(x.knobs)): x for x in records if x.status in ("kept", "dropped")}
+    kept = [record for record in latest.values() if record.status == "kept"]
+    return sorted(kept, key=lambda record: (record.kind != "measured", record.cost))
+
+
+def target_name(target: Target) -> str:
+    gpu = getattr(target, "gpu", None)
+    return f"{target.name}/{gpu.family}" if gpu else target.name
+
+
+def shipped_path(target: str) -> Path:
+    return SHIPPED / f"{target.replace('/', '-')}.jsonl"
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def with_tuples(value: Any) -> Any:
+    """A knob's value as it was before JSON."""
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
+
+
+def _abridged(value: Any) -> Any:
+    """A digest stands for a long list, such as per-channel scales, so that lines stay readable."""
+    if isinstance(value, dict):
+        return {key: _abridged(item) for key, item in value.items()}
+    if isinstance(value, list) and len(value) > _LONGEST_LIST:
+        digest = hashlib.sha256(canonical(value).encode()).hexdigest()
+        return f"{len(value)} values, digest {digest[:16]}"
+    return value
+
+
+@functools.lru_cache(maxsize=8)
+def _read(path: Path, version: object) -> dict[Subject, list[Record]]:
+    with path.open("rb") as file:
+        fcntl.lockf(file, fcntl.LOCK_SH)
+        lines = file.read().split(b"\n")
+    records: dict[Subject, list[Record]] = {}
+    faults = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                record = Record.from_line(line)
+                records.setdefault(record.subject, []).append(record)
+        except ValidationError as error:
+            faults.append(f"{path}: line {number} is skipped: {error}")
+    if faults:
+        more = f" (and {len(faults) - 1} more)" if faults[1:] else ""
+        warnings.warn(faults[0] + more, stacklevel=1)
+    return records
