@@ -92,9 +92,10 @@ class GEMMConvolution(WeightedProduct):
             require(
                 layout in (None, image.layout), f"src is {image.layout}, but {name} is {layout}"
             )
+        order = "OHWI" if image.layout == "NHWC" else "OIHW"
         require(
             filters.channels * groups == image.channels,
-            f"weights {self.weights.shape}, read as {'OHWI' if image.layout == 'NHWC' else 'OIHW'}, "
+            f"weights {self.weights.shape}, read as {order}, "
             f"take {filters.channels} channels in each of {groups} group(s), "
             f"but src has {image.channels}",
         )
@@ -137,7 +138,7 @@ class GEMMConvolution(WeightedProduct):
         return stage(name, self.dst.shape, renamed, rank=4)
 
     def _copied_image(self, tensor: te.Tensor, tiling: Tiling | None) -> Element:
-        """ "image", [group, n, y, x and channel]: padded with real zeros, and recoded.
+        """The block "image", [group, n, y, x and channel]: padded with real zeros, and recoded.
 
         Rows end in enough slack that the last pixel's last step of depth can be loaded whole.
         """

@@ -55,13 +55,13 @@ def convert(value: Expr, dtype: str) -> Expr:
 
 @Primitive
 def at_least(x: Expr, bound: Expr) -> Expr:
-    """The larger one; NaN if `x` is."""
+    """The larger float; NaN if `x` is."""
     return tirx.Select(x < bound, bound, x)
 
 
 @Primitive
 def at_most(x: Expr, bound: Expr) -> Expr:
-    """The smaller one; NaN if `x` is."""
+    """The smaller float; NaN if `x` is."""
     return tirx.Select(x > bound, bound, x)
 
 

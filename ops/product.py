@@ -54,6 +54,8 @@ class Tiling:
     """The units of depth that one load of the left operand brings."""
     depth_block: int = 0
     """If set, tiles sum this many steps at a time, and their sums are added up in 32 bits."""
+    spread_start: bool = False
+    """Store a bias once for each row of a tile: a load is cheaper than a move between registers."""
 
     @property
     def step_depth(self) -> int:
@@ -71,9 +73,11 @@ class Product:
     """Defined over whole tiles."""
     lhs_has_slack: bool = False
     """May `lhs` be asked for the rest of a step, past `depth`?"""
+    rows_start_alike: bool = True
+    """Is `start` the same for every row?"""
 
-    def starting(self, start: Element) -> "Product":
-        return dataclasses.replace(self, start=start)
+    def starting(self, start: Element, rows_alike: bool = True) -> "Product":
+        return dataclasses.replace(self, start=start, rows_start_alike=rows_alike)
 
     def sums(self, dtype: str, tiling: Tiling | None) -> Element:
         """From `(b, i, j)` to the sum there, as F32 or S32."""
@@ -95,7 +99,7 @@ class Product:
 
     def _tiled(self, dtype: str, tiling: Tiling) -> Element:
         batches, rows, columns, depth, segments = self.extents
-        unit, start = tiling.unit, self.start
+        unit = tiling.unit
         tiles = (batches, ceil_div(rows, tiling.rows), ceil_div(columns, tiling.columns))
         tile = (tiling.rows // unit.rows, tiling.columns // unit.columns, unit.rows, unit.columns)
         units = ceil_div(depth, unit.depth)
@@ -135,17 +139,8 @@ class Product:
                 lambda b, p, q, *x: te.sum(term(b, p, q, s, 0, *x), [s, u, d]),
             )
 
-        if start is not None:
-            bare = sums
-
-            def origin(b: Expr, p: Expr, q: Expr, i: Expr, j: Expr, r: Expr, c: Expr) -> Expr:
-                row = p * tiling.rows + i * unit.rows + r
-                column = q * tiling.columns + j * unit.columns + c
-                return start(b, row, column).astype(bare.dtype)
-
-            # `fuse_reduction_epilogue` is right only for this form: one load, and before the sum.
-            origins = stage("origin", bare.shape, origin)
-            sums = stage("started", bare.shape, lambda *place: origins(*place) + bare(*place))
+        if self.start is not None:
+            sums = self._started(sums, self.start, tiling)
 
         def element(b: Expr, i: Expr, j: Expr) -> Expr:
             p, row = i // tiling.rows, i % tiling.rows
@@ -159,6 +154,21 @@ class Product:
             return sums(b, p, q, *place).astype(dtype)
 
         return element
+
+    def _started(self, sums: te.Tensor, start: Element, tiling: Tiling) -> te.Tensor:
+        """`fuse_reduction_epilogue` is right only for this form: one load, and before the sum."""
+
+        def origin(b: Expr, p: Expr, q: Expr, i: Expr, j: Expr, r: Expr, c: Expr) -> Expr:
+            row = p * tiling.rows + i * tiling.unit.rows + r
+            column = q * tiling.columns + j * tiling.unit.columns + c
+            return start(b, row, column).astype(sums.dtype)
+
+        if tiling.spread_start and self.rows_start_alike:
+            batches, _, *panel = sums.shape
+            spread = stage("spread", (batches, *panel), lambda b, *x: origin(b, 0, *x))
+            return stage("started", sums.shape, lambda b, p, *x: spread(b, *x) + sums(b, p, *x))
+        origins = stage("origin", sums.shape, origin)
+        return stage("started", sums.shape, lambda *place: origins(*place) + sums(*place))
 
     def _packed_lhs(self, tiling: Tiling, units: int) -> te.Tensor:
         """[batch, panel, segment, step, row unit, depth unit, r, d]. The last row repeats."""

@@ -60,7 +60,9 @@ def with_offsets(
     if not terms:
         return product
     first, *rest = terms
-    return product.starting(lambda *place: sum((term(*place) for term in rest), first(*place)))
+    return product.starting(
+        lambda *place: sum((term(*place) for term in rest), first(*place)), rows_alike=not zb
+    )
 
 
 def requantized(

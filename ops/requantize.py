@@ -85,9 +85,7 @@ def narrow(value: Expr, stage: Requantization, dst: TensorInfo) -> Expr:
     least, greatest = dst.dtype.limits
     value = _clamp(value, least, greatest).astype(dst.dtype.storage)
     low, high = stage.clamp
-    if low > least:
-        value = primitives.at_least(value, low)
-    return primitives.at_most(value, high) if high < greatest else value
+    return value if (low, high) == (least, greatest) else _clamp(value, low, high)
 
 
 def _clamp(value: Expr, low: int, high: int) -> Expr:

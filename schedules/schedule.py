@@ -13,6 +13,9 @@ from tvm_acl.core.target import Target
 
 Space = Mapping[str, Sequence[Any]]
 
+UNMODELLED = {"unmodelled": True}
+"""Field metadata for a knob about caches or threads, which tuning by modelled cycles leaves be."""
+
 
 @dataclass(frozen=True)
 class Job:

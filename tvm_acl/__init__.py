@@ -30,6 +30,9 @@ _HOMES = {
     "Module": "compiler.module",
     "connect": "devices.device",
     "tune": "tuning.search",
+    "load_model": "models.load",
+    "relax_pass": "models.offload",
+    "relax_pipeline": "models.offload",
 } | {kind: f"ops.{name}" for name, kind in _OPERATORS.items()}
 
 __all__ = sorted(_HOMES)

@@ -53,6 +53,7 @@ def schedule_core(
     sch.reverse_compute_inline(output)
     if has_block(sch, "started"):  # sums begin at the bias, rather than end by adding it
         sch.fuse_reduction_epilogue("total" if tiling.depth_block else "product", "started")
+    if has_block(sch, "origin"):
         sch.compute_inline("origin")
 
     batch, i, j = sch.get_loops("result")
@@ -118,7 +119,10 @@ def _sum_in_registers(
         segments, (i, j, r, c) = [], outer[-4:]
     else:
         segments, (i, j, r, c) = outer[-1:], outer[-5:-1]
-    depth, step, unit = sch.split(u, [None, unroll, tiling.step])
+    # No factor may exceed its loop: `blockize` would lose the condition that this leaves.
+    units = extent(sch, u)
+    factors = min(unroll, ceil_div(units, tiling.step)), min(tiling.step, units)
+    depth, step, unit = sch.split(u, [None, *factors])
     # The operand that costs fewer registers is held while the other passes through one.
     held_last = (j, i) if isa.by_lane else (i, j)
     sch.reorder(*segments, depth, step, unit, *held_last, r, c, d)

@@ -1,7 +1,7 @@
 """The knobs of the GEMM core, their defaults, and the space that tuning searches."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from tvm_acl.ops.quantized_product import recoded_zero
 from tvm_acl.schedules.cpu.instruction import Instruction
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.tiles import ranked_tiles
-from tvm_acl.schedules.schedule import Job, Space
+from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
 
 HALF_TERMS = 256
 """The most terms that are summed in F16 before the sum is widened."""
@@ -32,16 +32,16 @@ class ProductKnobs:
     """The rows and columns of sums that stay in registers."""
     unroll: int
     """Steps of depth in one iteration of the innermost loop."""
-    block_columns: int
-    """The width of the part of the right operand that stays in L2. 0 is all of it."""
-    block_depth: int
-    """The depth that a tile sums at a time. 0 is all of it."""
-    block_rows: int
-    """With `block_depth`: the rows whose sums wait in memory. 0 is all of them."""
     pack_lhs: bool
     """Copy each panel of the left operand before use, rather than read it in place."""
-    pack_rhs: Literal["ahead", "by_block", "never"]
-    parallel: Literal["rows", "columns", "batches"]
+    block_columns: int = field(metadata=UNMODELLED)
+    """The width of the part of the right operand that stays in L2. 0 is all of it."""
+    block_depth: int = field(metadata=UNMODELLED)
+    """The depth that a tile sums at a time. 0 is all of it."""
+    block_rows: int = field(metadata=UNMODELLED)
+    """With `block_depth`: the rows whose sums wait in memory. 0 is all of them."""
+    pack_rhs: Literal["ahead", "by_block", "never"] = field(metadata=UNMODELLED)
+    parallel: Literal["rows", "columns", "batches"] = field(metadata=UNMODELLED)
 
 
 def operands(op: Any) -> tuple[Any, Any]:
@@ -77,7 +77,8 @@ def tiling_of(op: Any, target: Target, knobs: ProductKnobs) -> Tiling:
     require(knobs.parallel in _PARALLEL, f"knob parallel must be one of {_PARALLEL}")
     step = step_of(isa_of(target), instruction, op.extents)
     types = instruction.lhs_type, instruction.rhs_type, instruction.sum_type
-    tiling = Tiling(tile[0], tile[1], unit, *types, step)
+    spread = isa_of(target).by_lane and op.extents.rows > tile[0] > 1
+    tiling = Tiling(tile[0], tile[1], unit, *types, step, spread_start=spread)
     return dataclasses.replace(
         tiling, depth_block=depth_block(op.extents, tiling, knobs.block_depth)
     )
@@ -180,10 +181,10 @@ def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> Produc
         instruction.name,
         tile,
         unroll,
+        pack_lhs,
         block_columns,
         block_depth,
         block_rows,
-        pack_lhs,
         pack_rhs,
         parallel,
     )

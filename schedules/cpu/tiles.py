@@ -28,7 +28,13 @@ def ranked_tiles(
     def tile_cost(height: int, width: int) -> float:
         loads = width + height / step
         busy = max(height * width * instruction.slots, loads, _LATENCY)
-        return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE
+        return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE + narrowing(height, width)
+
+    def narrowing(height: int, width: int) -> float:
+        """Integer sums are narrowed eight at a time, and a lone four is awkward to store."""
+        eights, rest = divmod(width * unit.columns, 8)
+        each_row = 2 * eights + 3.5 * (rest > 0)
+        return height * unit.rows * each_row * (instruction.sum_type == "int32")
 
     def cost(height: int, width: int) -> float:
         return sum(

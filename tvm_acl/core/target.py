@@ -48,6 +48,21 @@ _CACHES = {
 }
 
 
+class Gpu(NamedTuple):
+    """What a schedule may count on in an OpenCL device."""
+
+    family: str
+    """On a "mali", local memory is no faster than global; on a "discrete" GPU it is real."""
+    work_items: int
+    """The most in one work-group."""
+    local_memory: int
+
+
+GPUS = {"mali": Gpu("mali", 64, 16 * KIB), "discrete": Gpu("discrete", 256, 32 * KIB)}
+_GPU_KEYS = ("device", "max_num_threads", "max_shared_memory_per_block")
+"""TVM's names for the fields of `Gpu`."""
+
+
 @dataclass(frozen=True)
 class Target:
     """A CPU, and whether the operators run on it or on an OpenCL device that it drives."""
@@ -58,6 +73,8 @@ class Target:
     features: frozenset[str]
     """The optional instructions that the code may use, and that a device must therefore have."""
     opencl: bool = False
+    gpu: Gpu | None = dataclasses.field(default=None, compare=False)
+    """For OpenCL. If None, `build` asks the device."""
 
     @classmethod
     def parse(cls, spec: Any) -> "Target":
@@ -98,7 +115,9 @@ class Target:
             switches += [f"-{feature}" for feature in _UNUSED_ON_AARCH64]
         triple = f"{self.arch}-linux-gnu"
         cpu = {"kind": "llvm", "mtriple": triple, "mcpu": self.cpu, "mattr": switches}
-        return {"kind": "opencl", "host": cpu} if self.opencl else cpu
+        if not self.opencl:
+            return cpu
+        return {"kind": "opencl", "host": cpu} | dict(zip(_GPU_KEYS, self.gpu or (), strict=False))
 
     def to_tvm(self) -> tvm.target.Target:
         return tvm.target.Target(self.to_dict())
@@ -117,8 +136,9 @@ def _from_text(text: str) -> Target:
             raise ValidationError(f"target {brief(text)} is not valid JSON: {error}") from None
     if name.split()[:1] == ["llvm"]:
         return _from_options(_classic_options(text))
-    if name == "opencl" or name.startswith(("opencl:", "opencl-")):
-        return dataclasses.replace(_from_text(name[len("opencl:") :] or "host"), opencl=True)
+    if name == "opencl" or name.startswith(("opencl:", "opencl-", "opencl/")):
+        host, _, family = name.partition("/")
+        return _on_gpu(_from_text(host[len("opencl:") :] or "host"), {"device": family})
     if name == "host":
         return _host()
     core, *changes = name.split("+")
@@ -162,7 +182,7 @@ def _classic_options(text: str) -> dict[str, Any]:
 def _from_options(options: Mapping[str, Any]) -> Target:
     kind = parse.choice("target kind", options.get("kind"), ("llvm", "opencl"))
     if kind == "opencl":
-        return dataclasses.replace(Target.parse(options.get("host") or "host"), opencl=True)
+        return _on_gpu(Target.parse(options.get("host") or "host"), options)
     triple, cpu = str(options.get("mtriple") or HOST_ARCH), str(options.get("mcpu") or "generic")
     arch = triple.split("-")[0].replace("arm64", "aarch64")
     require(arch in _BASELINE_CPU, f"mtriple {brief(triple)} is neither aarch64 nor x86_64")
@@ -174,6 +194,19 @@ def _from_options(options: Mapping[str, Any]) -> Target:
         raise unknown(f"{arch} core", cpu, _cores(arch))
     switches = options.get("mattr") or []
     return _switched(target, switches.split(",") if isinstance(switches, str) else switches)
+
+
+def _on_gpu(host: Target, options: Mapping[str, Any]) -> Target:
+    family, items, memory = (options.get(key) for key in _GPU_KEYS)
+    gpu = None
+    if family:
+        stock = GPUS[parse.choice("GPU family", family, GPUS)]
+        gpu = Gpu(
+            stock.family,
+            stock.work_items if items is None else parse.integer(_GPU_KEYS[1], items, 1),
+            stock.local_memory if memory is None else parse.integer(_GPU_KEYS[2], memory, 0),
+        )
+    return dataclasses.replace(host, opencl=True, gpu=gpu)
 
 
 def _switched(target: Target, switches: Iterable[str]) -> Target:

@@ -17,7 +17,8 @@ def mismatch(op: Any, got: Any, arrays: Mapping[str, np.ndarray]) -> str | None:
     for node in graph.nodes:
         want, tolerance = values[node.output], getattr(oracle_of(node.op), "tolerance", None)
         with np.errstate(all="ignore"):
-            allowed = tolerance(node.op, want, **operands(node, values)) if tolerance else 0
+            own = want.reshape(node.op.dst.shape)
+            allowed = tolerance(node.op, own, **operands(node, values)) if tolerance else 0
         if node.output in graph.outputs:
             allowed = allowed + inexact * _inherited(want)
             if message := _difference(np.asarray(results[node.output]), want, allowed):

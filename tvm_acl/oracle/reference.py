@@ -29,7 +29,7 @@ def evaluate(graph: Graph, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
     values = {name: checked(name, info, arrays[name]) for name, info in graph.inputs.items()}
     values |= graph.weights
     for node in graph.nodes:
-        inputs, dst = operands(node, values), node.op.dst
+        inputs, dst = operands(node, values), graph.outputs.get(node.output, node.op.dst)
         node.op._check_values(inputs)
         with np.errstate(all="ignore"):
             result = oracle_of(node.op).reference(node.op, **inputs)

@@ -1,0 +1,70 @@
+"""Whatever the knobs, the GEMM core gives the same results."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tvm_acl as acl
+from tests.ops.test_gemm import gemms
+from tests.ops.test_gemm_convolution import convolutions
+from tests.ops.test_gemmlowp import products
+from tests.support import strategies
+from tvm_acl.schedules.cpu.product_knobs import usable_instructions
+
+OPERATORS = {
+    "gemm": gemms(),
+    "gemmlowp": products(),
+    "convolution": st.booleans().flatmap(convolutions),
+}
+
+
+@st.composite
+def knobs(draw, op, target):
+    instruction = draw(st.sampled_from(list(usable_instructions(op, target).values())))
+    rows, columns, _ = instruction.unit
+    return {
+        "instruction": instruction.name,
+        "tile": (rows * draw(st.integers(1, 3)), max(4, columns) * draw(st.integers(1, 3))),
+        "unroll": draw(st.integers(1, 3)),
+        "pack_lhs": draw(st.booleans()),
+        "block_columns": draw(st.sampled_from([0, 8, 24])),
+        "block_depth": draw(st.sampled_from([8, 0, 20])),
+        "block_rows": draw(st.sampled_from([7, 0, 1])),
+        "pack_rhs": draw(st.sampled_from(["ahead", "by_block", "never"])),
+        "parallel": draw(st.sampled_from(["rows", "columns", "batches"])),
+    }
+
+
+@pytest.mark.parametrize("kind", OPERATORS)
+@given(data=st.data())
+def test_any_knobs(harness, kind, data):
+    op, target = data.draw(OPERATORS[kind]), acl.Target.parse(data.draw(strategies.targets))
+    constants = data.draw(strategies.constants(op))
+    harness.check(op, target, None, constants, knobs=data.draw(knobs(op, target)), threads=2)
+
+
+@pytest.mark.parametrize(
+    ("knobs", "message"),
+    [
+        ({"tiles": (4, 8)}, "did you mean 'tile'"),
+        ({"tile": (4, 6)}, "multiples of"),
+        ({"tile": (0, 8)}, "at least 1"),
+        ({"tile": (400, 400)}, "at most"),
+        ({"unroll": "two"}, "must be an integer"),
+        ({"instruction": "smmla"}, "unknown instruction"),
+        ({"parallel": "depth"}, "must be one of"),
+    ],
+)
+def test_unusable_knobs_are_named(knobs, message):
+    op = acl.GEMM(acl.TensorInfo((8, 8), "f32"), acl.TensorInfo((8, 8), "f32"))
+    with pytest.raises(acl.ValidationError, match=message):
+        acl.build(op, "cortex-a53", knobs=knobs)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_scratch_is_bounded_by_the_cache_blocks(threads):
+    def scratch(size):
+        matrix = acl.TensorInfo((size, size), "f32")
+        return acl.build(acl.GEMM(matrix, matrix), "cortex-a72", threads=threads).scratch_size
+
+    assert scratch(20_000) <= threads * 2 * acl.Target.parse("cortex-a72").caches.l2
