@@ -1,0 +1,135 @@
+"""A tensor seen as the rows along one axis, and reductions over those rows."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tvm import te, tirx
+
+from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.ops.indexing import Element, Expr, ravel, stage, unravel
+
+Combine = Callable[[Expr, Expr], Expr]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The order in which a row is reduced to one value.
+
+    Element `k` joins partial result `k % widths[0]`. Those are folded in the same way to each next
+    width, and at last to 1.
+    """
+
+    widths: tuple[int, ...] = ()
+    depth: int | None = None
+    """The most terms that join a partial result in turn. A longer row is reduced chunk by chunk,
+    and the chunks likewise, so that rounding errors grow only with the logarithm of its length."""
+    overlap: bool = False
+    """Fill a ragged last step by moving it back, where it is harmless to meet an element twice."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Stages have the axes (group, position in the row, row in the group)."""
+
+    shape: tuple[int, ...]
+    axis: int
+    abreast: int = 1
+    """The rows in a group."""
+
+    @property
+    def length(self) -> int:
+        return self.shape[self.axis]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self._others)
+
+    @property
+    def inner(self) -> int:
+        """The rows that interleave in memory."""
+        return math.prod(self.shape[self.axis + 1 :])
+
+    @property
+    def groups(self) -> int:
+        return self.count // self.abreast
+
+    def indices(self, group: Expr, position: Expr, row: Expr) -> list[Expr]:
+        """Where an element lies in the tensor."""
+        if self.abreast == self.inner:
+            before, after = self.shape[: self.axis], self.shape[self.axis + 1 :]
+            return [*unravel(group, before), position, *unravel(row, after)]
+        others = unravel(group if self.abreast == 1 else row, self._others)
+        return [*others[: self.axis], position, *others[self.axis :]]
+
+    def place(self, *indices: Expr) -> tuple[Expr, Expr, Expr]:
+        """The inverse of `indices`."""
+        before, position, after = indices[: self.axis], indices[self.axis], indices[self.axis + 1 :]
+        if self.abreast == self.inner:
+            group = ravel(before, self.shape[: self.axis])
+            return group, position, ravel(after, self.shape[self.axis + 1 :])
+        row = ravel((*before, *after), self._others)
+        return (row, position, 0) if self.abreast == 1 else (0, position, row)
+
+    def each_element(self, name: str, element: Element) -> te.Tensor:
+        return stage(name, (self.groups, self.length, self.abreast), element)
+
+    def each_row(self, name: str, element: Element) -> te.Tensor:
+        return stage(name, (self.groups, self.abreast), element)
+
+    def reduce(
+        self, name: str, element: Element, combine: Combine, identity: Expr, fold: Fold
+    ) -> te.Tensor:
+        """A value for each row, from the stages `name_0`, `name_1`, ... and lastly `name`.
+
+        Those with a reduction axis come first. Their axes are (group, chunk, partial, row).
+        """
+        names = (f"{name}_{number}" for number in range(64))
+        reducer = te.comm_reducer(lambda x, y: combine(x, y), lambda _: identity, name)
+        width, length = (*fold.widths, 1)[0], self.length
+
+        def step(group: Expr, number: Expr, partial: Expr, row: Expr) -> Expr:
+            if fold.overlap and length > width and length % width:
+                return element(group, tirx.min(number * width, length - width) + partial, row)
+            position = number * width + partial
+            return _if(length % width == 0 or position < length, element(group, position, row))
+
+        def _if(inside: Expr, value: Expr) -> Expr:
+            return value if inside is True else tirx.if_then_else(inside, value, identity)
+
+        def level(terms: Element, count: int) -> te.Tensor:
+            depth = min(count, fold.depth or count)
+            k = te.reduce_axis((0, depth), "k")
+
+            def partial_result(group: Expr, chunk: Expr, partial: Expr, row: Expr) -> Expr:
+                number = chunk * depth + k if count > depth else k.var
+                term = terms(group, number, partial, row)
+                return reducer(_if(count % depth == 0 or number < count, term), axis=k)
+
+            shape = (self.groups, ceil_div(count, depth), width, self.abreast)
+            return stage(next(names), shape, partial_result)
+
+        partials = level(step, ceil_div(length, width))
+        while (chunks := int(partials.shape[1])) > 1:
+            partials = level(partials, chunks)
+        for wide, narrow in pairwise(fold.widths):
+            shape = (self.groups, 1, narrow, self.abreast)
+            narrowed = functools.partial(_narrowed, partials, combine, range(0, wide, narrow))
+            partials = stage(next(names), shape, narrowed)
+        last = range(int(partials.shape[2]))
+        return self.each_row(name, lambda g, row: _narrowed(partials, combine, last, g, 0, 0, row))
+
+    @property
+    def _others(self) -> tuple[int, ...]:
+        return self.shape[: self.axis] + self.shape[self.axis + 1 :]
+
+
+def _narrowed(partials: te.Tensor, combine: Combine, offsets: Sequence[int], *place: Expr) -> Expr:
+    """The partial results at these offsets from a place, combined pairwise."""
+    if len(offsets) == 1:
+        group, _, partial, row = place
+        return partials(group, 0, partial + offsets[0], row)
+    halves = offsets[: len(offsets) // 2], offsets[len(offsets) // 2 :]
+    return combine(*(_narrowed(partials, combine, half, *place) for half in halves))

@@ -1,0 +1,51 @@
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.oracle.numerics import wide
+
+
+def reference(op: Any, src: np.ndarray) -> np.ndarray:
+    values = unrounded(op, src)
+    return values if op.dst.dtype.is_float else np.floor(values + 0.5)
+
+
+def unrounded(op: Any, src: np.ndarray) -> np.ndarray:
+    """The exact result in the units of `dst`, within the range of its type."""
+    logarithms = _shifted(op, src)
+    logarithms -= np.log(np.exp(logarithms).sum(op.axis, keepdims=True))
+    values = logarithms if op.log else np.exp(logarithms)
+    if op.dst.dtype.is_float:
+        return values
+    zero_point = op.dst.zero_point if op.dst.dtype.is_quantized else 0
+    return np.clip(values / _step(op.dst) + zero_point, *op.dst.dtype.limits)
+
+
+def tolerance(op: Any, want: np.ndarray, src: np.ndarray) -> Any:
+    """The bounds of docs/operators/softmax.md."""
+    if not op.dst.dtype.is_float:
+        return 1
+    size, limits = np.abs(wide(want)).reshape(src.shape), np.finfo(want.dtype)
+    # `want` has been rounded too.
+    rounding = float(limits.eps) * size + float(limits.smallest_subnormal)
+    if op.log:
+        return rounding + 5e-6 + 2e-7 * size
+    if want.dtype == np.float16:
+        return rounding + 2.5e-4 * size
+    return (5e-6 + 2e-7 * np.minimum(-_shifted(op, src), 100)) * size + float(limits.tiny)
+
+
+def _shifted(op: Any, src: np.ndarray) -> np.ndarray:
+    """`beta * x`, less its greatest value in the row."""
+    if op.beta == 0:
+        return np.zeros(src.shape)
+    x = wide(src) * np.sign(op.beta)
+    step = 1 if op.src.dtype.is_float else _step(op.src)
+    return (x - x.max(op.axis, keepdims=True)) * (abs(op.beta) * step)
+
+
+def _step(info: TensorInfo) -> float:
+    if info.dtype.is_fixed_point:
+        return 2.0 ** -(info.fixed_point_position or 0)
+    return float(np.float32(info.scales[0]))
