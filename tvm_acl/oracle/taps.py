@@ -1,0 +1,43 @@
+"""Windows that slide over images, and 8-bit results that may be a step off."""
+
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.core.quantization import Bounds, quantize_bounds
+from tvm_acl.core.tensor_info import TensorInfo
+
+
+def as_nhwc(array: np.ndarray, layout: str) -> np.ndarray:
+    array = array.reshape((1, *array.shape)[-4:])
+    return array if layout == "NHWC" else np.moveaxis(array, 1, 3)
+
+
+def in_layout(nhwc: Any, layout: str) -> Any:
+    """A scalar stays as it is."""
+    return nhwc if layout == "NHWC" or not np.ndim(nhwc) else np.moveaxis(nhwc, 3, 1)
+
+
+def windows(
+    op: Any, nhwc: np.ndarray, kernel: Any, border: float, dilation: Any = (1, 1)
+) -> np.ndarray:
+    """[n, y, x, c, ky, kx], for the operator's `pad` and `stride`."""
+    padded = np.pad(nhwc, ((0, 0), *op.pad, (0, 0)), constant_values=border)
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True)]
+    every = np.lib.stride_tricks.sliding_window_view(padded, spans, axis=(1, 2))
+    return every[:, :: op.stride[0], :: op.stride[1], :, :: dilation[0], :: dilation[1]]
+
+
+def steps_of(values: np.ndarray, info: TensorInfo, dst: TensorInfo) -> np.ndarray:
+    """Values in the scale of `info`, in that of `dst`."""
+    return values * float(np.float32(info.scales[0])) / float(np.float32(dst.scales[0]))
+
+
+def stored(steps: np.ndarray, dst: TensorInfo, activation: Bounds | None = None) -> np.ndarray:
+    """The nearest values that `dst` can hold; ties go up."""
+    return np.clip(np.floor(steps + 0.5) + (dst.zero_point or 0), *quantize_bounds(activation, dst))
+
+
+def near_tie(steps: np.ndarray, margin: float) -> np.ndarray:
+    """A tolerance: one step where an error of `margin` steps could round the other way."""
+    return (np.abs(steps % 1 - 0.5) <= margin).astype(int)
