@@ -26,7 +26,8 @@ def test_stages_windows_padding_and_memory(cli, gemm):
     assert [x["role"] for x in report["tensors"]] == ["input", "constant", "output"]
 
 
-def test_the_tile_and_where_it_came_from(cli, gemm):
+def test_the_tile_and_where_it_came_from(cli, gemm, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))  # no compiler is needed
     assert "the schedule's defaults" in cli("explain", gemm, "--target", "aarch64").out
     text = cli("explain", gemm, "--target", "aarch64", "--knob", "tile=[2, 8]").out
     lines = [" ".join(line.split()) for line in text.splitlines()]

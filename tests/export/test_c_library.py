@@ -12,6 +12,7 @@ from tests.export.programs import STRICT, Use, execute, link, run_in_c
 from tvm_acl.compiler import c_library
 from tvm_acl.compiler.c_library.names import checked_name, library_names
 from tvm_acl.core.tools import HOST_ARCH, archiver, c_compiler, cxx_compiler
+from tvm_acl.ops.workload_file import read_workloads
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.data import random_inputs
 
@@ -142,6 +143,32 @@ def test_a_large_ragged_layer_is_under_64_kb_of_code(tmp_path):
     op = acl.GEMM(T((197, 1023), "f32"), T((1023, 1001), "f32"), T((1001,), "f32"))
     exported(tmp_path, "layer", op, "cortex-a76", ["b", "c"], threads=4)
     assert (tmp_path / "liblayer.a").stat().st_size < 64_000
+
+
+@pytest.mark.parametrize("embed", [False, True])
+def test_per_channel_tables_are_built_in(tmp_path, embed):
+    op = acl.GEMMConvolution(
+        T((1, 5, 5, 3), "qasymm8_signed", layout="NHWC", scale=0.02, zero_point=-3),
+        T((5, 3, 3, 3), "qsymm8_per_channel", scale=[0.001, 0.002, 0.003, 0.004, 0.005]),
+        T((5,), "s32"),
+        T(scale=0.05, zero_point=7),
+        pad="same",
+    )
+    use = exported(tmp_path, "conv", op, "cortex-a76", ["weights", "bias"], embed)
+    (result,) = run_in_c(tmp_path, use.module.target, [use])
+    np.testing.assert_array_equal(result, acl.reference(op, **use.arrays))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("embed", [False, True])
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("benchmarks/workloads/*.json")), ids=lambda x: x.stem
+)
+def test_a_layer_of_each_operator(tmp_path, file, embed):
+    layer = min(read_workloads(file), key=lambda workload: workload.op.dst.total_size)
+    use = exported(tmp_path, "layer", layer.op, "host", layer.constants, embed, threads=2)
+    assert mismatch(layer.op, *run_in_c(tmp_path, TARGETS[0], [use], 2), use.arrays) is None
+    assert embed or (tmp_path / "liblayer.a").stat().st_size < 64_000
 
 
 def test_the_program_in_the_docs(tmp_path):

@@ -14,8 +14,7 @@ from tvm_acl.cli.writing import check_destination, draft_of
 from tvm_acl.core import parse
 
 if TYPE_CHECKING:
-    from tvm_acl.compiler.module import Module
-    from tvm_acl.compiler.recipe import Choice
+    from tvm_acl.compiler.recipe import Choice, Recipe
     from tvm_acl.core.graph import Node
     from tvm_acl.core.tensor_info import TensorInfo
     from tvm_acl.ops.operator import Stage
@@ -43,6 +42,8 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Show ACL's stages, windows and padding, and the knobs and memory of the compiled code."""
+    from tvm_acl.compiler.recipe import Recipe
+
     check_destination("--plot", plot, file, log)
     suffix = parse.choice("--plot suffix", plot.suffix, _PICTURES) if plot else ""
     workloads = read_file(file, only)
@@ -52,10 +53,9 @@ def explain(
     for workload in workloads:
         op, graph = workload.op, workload.op.graph()
         with about(file, workload):
-            constants = {name: graph.inputs[name].allocate() for name in workload.constants}
             knobs = options.choose_knobs(knob, op)
-            module = acl.build(op, chosen, constants=constants, knobs=knobs, **settings)
-            reports.append({"name": workload.name} | _module(module))
+            recipe = Recipe.of(op, chosen, workload.constants, knobs=knobs, **settings)
+            reports.append({"name": workload.name} | _build(recipe))
         for node in graph.nodes:
             owner = workload.name + f" / {node.name}" * (len(graph.nodes) > 1)
             stages += [(owner, stage) for stage in node.op.stages(chosen)]
@@ -70,17 +70,21 @@ def explain(
         output.show(*[part for report in reports for part in ("", *_sections(report))][1:])
 
 
-def _module(module: "Module") -> Report:
-    recipe, plan = module._recipe, module._code.plan
-    roles = dict.fromkeys(module.constants, "constant") | dict.fromkeys(module.outputs, "output")
+def _build(recipe: "Recipe") -> Report:
+    """What `build` would make. It stops short of machine code, so it needs no cross-compiler."""
+    from tvm_acl.compiler.code import Code
+
+    recipe = dataclasses.replace(recipe, choices=tuple(x.unless_refused() for x in recipe.choices))
+    graph, plan = recipe.graph, Code(recipe).plan
+    roles = dict.fromkeys(recipe.constants, "constant") | dict.fromkeys(graph.outputs, "output")
     return {
-        "target": module.target.name,
-        "threads": module.threads,
+        "target": recipe.target.name,
+        "threads": recipe.threads,
         "tensors": [
             {"name": name, "role": roles.get(name, "input")} | _tensor(info)
-            for name, info in {**recipe.graph.inputs, **recipe.graph.outputs}.items()
+            for name, info in {**graph.inputs, **graph.outputs}.items()
         ],
-        "operators": list(map(_operator, recipe.graph.nodes, recipe.choices)),
+        "operators": list(map(_operator, graph.nodes, recipe.choices)),
         "temporaries": [
             {"name": x.name, "memory": x.space, "offset": x.offset, "bytes": x.size}
             for x in plan.temporaries
@@ -147,7 +151,7 @@ def _sections(report: Report) -> Iterator[Any]:
         yield from ("", output.text(title, "bold"))
         tile = {"tile": "{} x {}".format(*operator["tile"])} if operator["tile"] else {}
         origin = {"knobs from": operator["origin"]} if operator["knobs"] else {}
-        yield output.table(["", ""], (tile | operator["knobs"] | tile | origin).items())
+        yield output.table(["", ""], (operator["knobs"] | tile | origin).items())
     packed, scratch = (output.size(report[f"{x}_bytes"]) for x in ("packed", "scratch"))
     yield from ("", output.text(f"Memory: {packed} packed once, {scratch} of scratch", "bold"))
     if rows := [(x["name"], x["memory"], output.size(x["bytes"])) for x in report["temporaries"]]:

@@ -135,9 +135,9 @@ def _draw_tensor(axes: Any, x: _Ruler, y: _Ruler, cell: float) -> None:
             line(place, color="white", linewidth=4, zorder=4, clip_on=False)
             line(place, color=_FAINT, linewidth=0.8, linestyle=":", zorder=5)
     digit = _DIGIT_INCHES / cell
-    across, down = x.labelled(digit * (1 + len(str(x.marks[-1])))), y.labelled(digit * 1.7)
-    axes.set_xticks(x(*across), map(str, across))
-    axes.set_yticks(y(*down), map(str, down))
+    columns, rows = x.labelled(digit * (1 + len(str(x.marks[-1])))), y.labelled(digit * 1.7)
+    axes.set_xticks(x(*columns), map(str, columns))
+    axes.set_yticks(y(*rows), map(str, rows))
     axes.set(xlim=(0, x.length), ylim=(y.length, 0), frame_on=False)
     axes.tick_params(labelsize=7, colors=_FAINT, length=2, width=0.5)
 

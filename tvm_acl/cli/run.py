@@ -41,7 +41,8 @@ def run(
     workloads = read_file(file, only)
     given = npz.read_inputs(inputs, workloads)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
-    reports, saved = [], {}
+    reports = []
+    saved: npz.Arrays = {}
     with acl.connect(device) as opened:
         chosen = options.choose_target(target, opened)
         place = opened.name if device else "local" if chosen.runs_here else "qemu"

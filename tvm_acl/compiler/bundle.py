@@ -128,12 +128,11 @@ def _replace_export(directory: Path, name: str, files: dict[str, bytes]) -> None
 
 def _describe(choice: Choice) -> dict[str, Any]:
     """A built-in schedule goes by the name that `build` takes."""
-    job, name, is_builtin = choice.job, choice.schedule.name, False
-    for key in ("acl", "default") if choice.is_builtin else ():
-        if choice.schedule is builtin(job.op, job.target, acl=key == "acl"):
-            name, is_builtin = key, True
+    job, name = choice.job, choice.schedule.name
+    if choice.is_builtin:
+        name = "default" if choice.schedule is builtin(job.op, job.target) else "acl"
     knobs = json.loads(json.dumps(dataclasses.asdict(choice.knobs), default=repr))
-    return {"name": name, "builtin": is_builtin, "knobs": knobs}
+    return {"name": name, "builtin": choice.is_builtin, "knobs": knobs}
 
 
 def _recipe(manifest: dict[str, Any], rebuilding: bool) -> Recipe:
