@@ -15,6 +15,11 @@ from tvm_acl.ops.operator import INFERRED, Kernel, Tensors
 from tvm_acl.ops.spatial import Image, Sliding, image_of
 
 
+def stored_zero(info: TensorInfo) -> int:
+    """The value that stands for zero, and so pads an image."""
+    return (info.zero_point or 0) if info.dtype.is_quantized else 0
+
+
 @dataclass(frozen=True)
 class Im2Col(Kernel):
     """An image to [N, groups, OH * OW, K]: a row holds the patch under one kernel position.
@@ -86,7 +91,7 @@ class Im2Col(Kernel):
             value = guarded(
                 [y >= 0, y < image.height, x >= 0, x < image.width],
                 at(tensors["src"], *image.index(n, y, x, group * patch.channels + c)),
-                self.src.zero_point or 0,
+                stored_zero(self.src),
             )
             return guarded([not self.has_bias or k < math.prod(patch.shape())], value, 1)
 

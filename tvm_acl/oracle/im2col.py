@@ -8,7 +8,8 @@ def reference(op: Any, src: np.ndarray) -> np.ndarray:
     images = src.reshape(-1, *src.shape[-3:])
     nhwc = op.src.layout == "NHWC"
     planes = images.transpose(0, 3, 1, 2) if nhwc else images
-    padded = np.pad(planes, ((0, 0), (0, 0), *op.pad), constant_values=op.src.zero_point or 0)
+    zero = op.src.dtype.is_quantized and op.src.zero_point
+    padded = np.pad(planes, ((0, 0), (0, 0), *op.pad), constant_values=zero or 0)
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(op.kernel, op.dilation, strict=True)]
     every = [slice(None, None, step) for step in (1, 1, *op.stride, *op.dilation)]
     patches = sliding_window_view(padded, spans, axis=(2, 3))[tuple(every)]
