@@ -75,9 +75,12 @@ def multiply_q31(x: Expr, multiplier: Expr) -> Expr:
 
 @Primitive
 def rounding_shift(x: Expr, exponent: Expr) -> Expr:
-    """`x * 2**exponent` in S32, ties rounded up, for an exponent from -31 to 0."""
-    doubled = convert(convert(x, "uint32") << 1, "int32")
-    return (x >> -exponent) + ((doubled >> -exponent) & 1)
+    """`x * 2**exponent` in S32, ties rounded up, for an exponent from -31 to 0.
+
+    `x` is below the largest S32, as every result of `multiply_q31` is.
+    """
+    last = tirx.min(-exponent, 1)
+    return ((x >> (-exponent - last)) + last) >> last
 
 
 @Primitive

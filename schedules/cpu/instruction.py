@@ -27,6 +27,12 @@ class Instruction:
     slots: int = 1
     """The vector issue slots that it takes."""
     spare_registers: int = 0
+    """For products on their way to a separate addition."""
+
+    @property
+    def widens_rhs(self) -> bool:
+        """Is the right operand stored in half the bits that the multiplier takes?"""
+        return (self.lhs_type, self.rhs_type) == ("int16", "int8")
 
 
 def llvm(name: str, dtype: str, *operands: Expr) -> Expr:

@@ -68,7 +68,10 @@ def schedule_core(
     if tiling.depth_block:
         first_block, rhs_home, panel, tile = _add_up_blocks(sch, rows, tiling)
     segment, step, unit = _sum_in_registers(sch, isa, tile, tiling, knobs.unroll)
-    _load_lhs(sch, panel if knobs.pack_lhs else step, tiling, interleaved)
+    if knobs.pack_lhs and not isa.by_lane:
+        _copy_lhs_rows(sch, panel, isa.lanes(tiling.lhs_type))
+    else:
+        _load_lhs(sch, panel if knobs.pack_lhs else step, tiling, interleaved)
     _load_rhs(sch, {"ahead": None, "by_block": rhs_home, "never": unit}[knobs.pack_rhs], tiling)
     _prepare_offsets(sch, isa, rows)
 
@@ -159,6 +162,16 @@ def _load_lhs(sch: s_tir.Schedule, home: Loop, tiling: Tiling, interleaved: bool
         vectorize_tile(sch, [i, g, r, d], tiling.unit.depth)
     else:
         vectorize_tile(sch, [i, sch.fuse(g, r, d)], tiling.step_depth)
+
+
+def _copy_lhs_rows(sch: s_tir.Schedule, panel: Loop, lanes: int) -> None:
+    """Where each scalar is a load of its own, rows may stay rows, and be copied in vectors."""
+    sch.transform_layout(
+        "lhs", ("write", 0), lambda b, p, s, step, i, g, r, d: (b, p, s, i, r, step, g, d)
+    )
+    *_, step, i, g, r, d = pack(sch, "lhs", panel)
+    sch.reorder(i, r, step, g, d)
+    sch.vectorize(sch.split(sch.fuse(step, g, d), [None, lanes])[1])
 
 
 def _load_rhs(sch: s_tir.Schedule, home: Loop | None, tiling: Tiling) -> None:

@@ -21,6 +21,8 @@ from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
 HALF_TERMS = 256
 """The most terms that are summed in F16 before the sum is widened."""
 _MAX_TILE = 1024
+_FAR_BYTES = 10
+"""What the last level of cache delivers in one issue slot."""
 _PACK_RHS = ("ahead", "by_block", "never")
 _PARALLEL = ("rows", "columns", "batches")
 
@@ -128,7 +130,11 @@ def knob_space(job: Job) -> Space:
 def _candidates(job: Job) -> list[tuple[Instruction, tuple[int, int]]]:
     isa, extents = isa_of(job.target), job.op.extents
     costed = [
-        (cost + _recoding_cost(job.op, instruction), instruction, tile)
+        (
+            cost + _recoding_cost(job.op, instruction) + _fetching_cost(extents, instruction),
+            instruction,
+            tile,
+        )
         for instruction in usable_instructions(job.op, job.target).values()
         for cost, tile in ranked_tiles(
             isa, instruction, extents, step_of(isa, instruction, extents)
@@ -144,6 +150,11 @@ def _recoding_cost(op: Any, instruction: Instruction) -> float:
     converted = lhs.dtype.storage != instruction.lhs_type
     row_sums = recoded_zero(rhs, instruction.rhs_type) != 0
     return vectors * converted + (vectors + op.extents.rows * op.extents.columns / 4) * row_sums
+
+
+def _fetching_cost(extents: Extents, instruction: Instruction) -> float:
+    """In issue slots: bringing the right operand from far away, once."""
+    return extents.columns * extents.terms * np.dtype(instruction.rhs_type).itemsize / _FAR_BYTES
 
 
 def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> ProductKnobs:
@@ -175,8 +186,11 @@ def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> Produc
     step_depth = step_of(isa, instruction, extents) * instruction.unit.depth
     recoded = instruction.lhs_type != operands(job.op)[0].dtype.storage
     awkward = instruction.unit.rows > 1 or (recoded and not getattr(job.op, "copies_image", False))
-    pack_lhs = awkward and block_columns > columns and held * rows * size <= l2
-    unroll = 1 if isa.by_lane else min(4, ceil_div(extents.depth, step_depth))
+    repeated = block_columns > columns or not isa.by_lane
+    pack_lhs = awkward and repeated and held * rows * size <= l2
+    # LLVM regroups unrolled additions that are not fused with their products, and then spills.
+    unrolled = not (isa.by_lane or instruction.spare_registers)
+    unroll = min(4, ceil_div(extents.depth, step_depth)) if unrolled else 1
     return ProductKnobs(
         instruction.name,
         tile,

@@ -11,6 +11,7 @@ _LATENCY = 10
 """The independent sums that keep the multipliers busy."""
 _LOAD = 0.1
 """Loads have pipes of their own, but they still take some of the front end, and of the cache."""
+_WIDENING = 1.0
 _LOOP = 1.0
 _TILE = 12.0
 _MOST_ROW_UNITS = 8
@@ -24,10 +25,11 @@ def ranked_tiles(
     unit = instruction.unit
     rows, columns = ceil_div(extents.rows, unit.rows), ceil_div(extents.columns, unit.columns)
     depth = extents.segments * ceil_div(extents.depth, unit.depth)
+    widening = instruction.widens_rhs * _WIDENING
 
     def tile_cost(height: int, width: int) -> float:
         loads = width + height / step
-        busy = max(height * width * instruction.slots, loads, _LATENCY)
+        busy = max(height * width * instruction.slots + width * widening, loads, _LATENCY)
         return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE + narrowing(height, width)
 
     def narrowing(height: int, width: int) -> float:

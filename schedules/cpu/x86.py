@@ -1,9 +1,12 @@
-"""The multiply-accumulates of x86-64, at each vector width."""
+"""The multiply-accumulates of x86-64 at each vector width, and its way to requantize."""
 
 import functools
 from collections.abc import Collection
 
-from tvm_acl.ops.indexing import Expr
+from tvm import tirx
+
+from tvm_acl.ops import primitives
+from tvm_acl.ops.indexing import Expr, dtype_of
 from tvm_acl.ops.product import Unit
 from tvm_acl.schedules.cpu.instruction import Instruction, llvm, repeated
 
@@ -20,14 +23,36 @@ def instructions(features: Collection[str], vector_bytes: int) -> tuple[Instruct
         return llvm(name, vector, sums, repeated(lhs, words), rhs)
 
     def pmaddwd(sums: Expr, lhs: Expr, rhs: Expr) -> Expr:
+        rhs = primitives.convert(rhs, "int16")
         return sums + llvm(f"x86.{_PMADDWD[vector_bytes]}", vector, repeated(lhs, words), rhs)
 
     unfused = int("fma" not in features)
     floats = Unit(1, words, 1), "float32", "float32", "float32"
+    pairs = Unit(1, words, 2)
     always = (
         Instruction("fma", *floats, slots=1 + unfused, spare_registers=unfused),
-        Instruction("pmaddwd", Unit(1, words, 2), "int16", "int16", "int32", pmaddwd, 1, 1),
+        Instruction("pmaddwd", pairs, "int16", "int16", "int32", pmaddwd, spare_registers=1),
+        Instruction("pmaddwd.s8", pairs, "int16", "int8", "int32", pmaddwd, spare_registers=1),
     )
     vnni = Instruction("vpdpbusd", Unit(1, words, 4), "uint8", "int8", "int32", vpdpbusd)
     has_vnni = "avx512vnni" in features or ("avxvnni" in features and vector_bytes < 64)
     return (vnni, *always) if has_vnni else always
+
+
+def _multiply_q31(x: Expr, multiplier: Expr) -> Expr:
+    """pmuldq multiplies the even lanes. With the odd ones shifted there, no lane need move far."""
+    if primitives.lanes(x) < 4 or primitives.lanes(x) % 2:
+        return primitives.multiply_q31.meaning(x, multiplier)
+    count = primitives.lanes(x) // 2
+    pairs = [tirx.reinterpret(f"int64x{count}", words) for words in (x, multiplier)]
+
+    def rounded_product(up: int) -> Expr:
+        left, right = (pair << up >> 32 for pair in pairs)
+        return tirx.reinterpret(f"uint64x{count}", left * right + (1 << 30))
+
+    even, odd = rounded_product(32) >> 31, rounded_product(0) << 1
+    return tirx.reinterpret(dtype_of(x), even << 32 >> 32 | odd >> 32 << 32)
+
+
+primitives.multiply_q31.lower("llvm", _multiply_q31)
+primitives.saturating_add.lower("llvm", lambda x, y: llvm("sadd.sat", dtype_of(x), x, y))
