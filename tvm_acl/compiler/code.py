@@ -17,11 +17,11 @@ from tvm_acl.compiler.assemble import Assembly, assemble
 from tvm_acl.compiler.lowering import llvm
 from tvm_acl.compiler.plan import Plan
 from tvm_acl.compiler.recipe import Choice, Recipe
-from tvm_acl.compiler.store import Store
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.core.tools import HOST_ARCH, c_compiler
+from tvm_acl.runtime.store import Store
 
 TVM_VERSION = f"{tvm.__version__} (ffi {tvm_ffi.__version__})"
 

@@ -11,7 +11,7 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.devices.address import CONNECT_TIMEOUT, open_link, parse_address
 from tvm_acl.devices.link import CALL_TIMEOUT, Link, checked_timeout
 from tvm_acl.runtime.executable import Executable
-from tvm_acl.runtime.staged import StagedExecutable
+from tvm_acl.runtime.staged import RemoteExecutable
 from tvm_acl.runtime.tensor import DeviceTensor, Memory
 
 
@@ -120,7 +120,7 @@ def send(module: Module, link: Link, memory: Memory) -> Executable:
     with memory.watch():
         link.session.upload(bytearray(library), name)
         remote = link.session.load_module(name)
-    return StagedExecutable(module._program, remote, memory)
+    return RemoteExecutable(module._program, remote, memory)
 
 
 def _check_runs(module: Target, device: Target, name: str) -> None:

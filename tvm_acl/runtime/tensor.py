@@ -14,7 +14,7 @@ from tvm_acl.core.tensor_info import TensorInfo, aligned_bytes, view_in
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """A TVM device whose memory this process cannot address: across RPC, or on a GPU."""
+    """Memory that this process cannot address: that of a TVM device across RPC, or a GPU's."""
 
     device: Any
     watch: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
@@ -23,6 +23,17 @@ class Memory:
 
     def allocate(self, size: int) -> tvm.runtime.Tensor:
         return tvm.runtime.empty((max(size, 1),), "uint8", self.device)
+
+    def address(self, buffer: Any, offset: int) -> Any:
+        """What compiled code takes for a tensor that begins `offset` bytes into `buffer`."""
+        return buffer._create_view((1,), "uint8", offset)
+
+    def write(self, buffer: Any, content: np.ndarray) -> None:
+        buffer.copyfrom(content)
+
+    def read(self, buffer: Any, size: int) -> np.ndarray:
+        """All of a buffer of `size` bytes."""
+        return np.asarray(buffer.numpy())
 
 
 class DeviceTensor:
@@ -69,20 +80,21 @@ class DeviceTensor:
             self._elements: Any = view_in(self.info, content)
         else:
             with memory.watch():
-                self._bytes = memory.allocate(self.info.total_size).copyfrom(content)
-                offset = self.info.offset_first_element
-                self._elements = self._bytes._create_view((1,), "uint8", offset)
+                buffer = memory.allocate(self.info.total_size)
+                memory.write(buffer, content)
+                elements = memory.address(buffer, self.info.offset_first_element)
+            self._bytes, self._elements = buffer, elements
         self._memory = memory
 
     def _read_allocation(self) -> np.ndarray:
         if self._memory is None:
             return np.array(self._bytes)
         with self._memory.watch():
-            return np.asarray(self._bytes.numpy())
+            return self._memory.read(self._bytes, self.info.total_size)
 
     def _write_allocation(self, allocation: np.ndarray) -> None:
         if self._memory is None:
             self._bytes[...] = allocation
             return
         with self._memory.watch():
-            self._bytes.copyfrom(allocation)
+            self._memory.write(self._bytes, allocation)

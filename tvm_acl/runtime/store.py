@@ -12,23 +12,28 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 class Store:
     """The files of one build. One that is damaged, or cannot be written, is only a miss."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, kind: str = "modules") -> None:
         self.key = key
         self._files: dict[str, bytes] = {}
-        self._folder = cache_dir("modules", key)
+        self._folder = cache_dir(kind, key)
 
-    def has(self, name: str) -> bool:
+    def find(self, name: str) -> bytes | None:
         if name not in self._files:
             with contextlib.suppress(OSError):
                 stored = (self._folder / name).read_bytes()
                 content, digest = stored[:-_DIGEST_SIZE], stored[-_DIGEST_SIZE:]
                 if hashlib.sha256(content).digest() == digest:
                     self._files[name] = content
-        return name in self._files
+        return self._files.get(name)
+
+    def has(self, name: str) -> bool:
+        return self.find(name) is not None
+
+    def put(self, name: str, content: bytes) -> bytes:
+        self._files[name] = content
+        with contextlib.suppress(OSError):
+            write_atomically(self._folder / name, content + hashlib.sha256(content).digest())
+        return content
 
     def get(self, name: str, make: Callable[[], bytes]) -> bytes:
-        if not self.has(name):
-            content = self._files[name] = make()
-            with contextlib.suppress(OSError):
-                write_atomically(self._folder / name, content + hashlib.sha256(content).digest())
-        return self._files[name]
+        return self._files[name] if self.has(name) else self.put(name, make())

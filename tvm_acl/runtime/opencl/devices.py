@@ -1,0 +1,105 @@
+"""What an OpenCL device says of itself, and choosing among several."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tvm_acl.core.errors import DeviceError, brief, require
+from tvm_acl.core.target import GPUS, Gpu
+
+CHOICE_VARIABLE = "TVM_ACL_OPENCL_DEVICE"
+
+_TEXTS = {"platform": 0x902, "name": 0x102B, "driver": 0x102D, "version": 0x102F}
+_NUMBERS = {"work_items": 0x1004, "largest_buffer": 0x1010, "local_memory": 0x1023}
+_TYPE, _LOCAL_MEMORY_TYPE, _EXTENSIONS = 0x1000, 0x1022, 0x1030
+_GPU, _DEDICATED = 4, 1
+_DOT_PRODUCTS = {
+    "cl_arm_integer_dot_product_int8", "cl_khr_integer_dot_product", "cl_nv_compiler_options",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class OpenCLDevice:
+    index: int
+    platform: str
+    name: str
+    driver: str
+    version: str
+    is_gpu: bool
+    work_items: int
+    """The most in one work-group."""
+    largest_buffer: int
+    local_memory: int
+    local_memory_is_real: bool
+    extensions: frozenset[str]
+
+    @property
+    def lacks(self) -> dict[str, str]:
+        """Each missing feature, and what follows from that. Every module runs regardless."""
+        features = {
+            "cl_khr_fp16": ("cl_khr_fp16" in self.extensions, "F16 is computed in F32"),
+            "8-bit dot product": (self.extensions & _DOT_PRODUCTS, "8-bit products are widened"),
+            "local memory": (self.local_memory_is_real, "the mali schedules are the default"),
+        }
+        return {name: effect for name, (present, effect) in features.items() if not present}
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform})"
+
+
+def gpu_of(device: OpenCLDevice) -> Gpu:
+    """What schedules may count on. A kernel that uses many registers gets a smaller work-group
+    than its device allows, so the limits go no higher than what any kernel of the family gets."""
+    usual = GPUS["discrete" if device.local_memory_is_real else "mali"]
+    work_items = 1 << min(usual.work_items, device.work_items).bit_length() - 1
+    return Gpu(usual.family, work_items, min(usual.local_memory, device.local_memory))
+
+
+def describe(index: int, ask: Callable[[int], bytes]) -> OpenCLDevice:
+    def text(key: int) -> str:
+        return ask(key).rstrip(b"\0").decode(errors="replace").strip()
+
+    def number(key: int) -> int:
+        return int.from_bytes(ask(key), "little")
+
+    platform, name, driver, version = map(text, _TEXTS.values())
+    work_items, largest_buffer, local_memory = map(number, _NUMBERS.values())
+    is_gpu = bool(number(_TYPE) & _GPU)
+    # Some Mali drivers call their local memory dedicated, but it is the same cached DRAM.
+    real = is_gpu and number(_LOCAL_MEMORY_TYPE) == _DEDICATED and not _is_mali(name)
+    return OpenCLDevice(
+        index, platform, name, driver, version, is_gpu, work_items, largest_buffer, local_memory,
+        real, frozenset(text(_EXTENSIONS).split()),
+    )  # fmt: skip
+
+
+def checked_choice(choice: object) -> str:
+    """`choice` as text; by default the environment's. Empty is no choice."""
+    choice = os.environ.get(CHOICE_VARIABLE, "") if choice is None else choice
+    require(
+        isinstance(choice, str | int) and not isinstance(choice, bool),
+        f"an OpenCL device is chosen by its number or a part of its name, not {brief(choice)}",
+    )
+    return str(choice).strip()
+
+
+def choose(devices: Sequence[OpenCLDevice], choice: str, machine: str) -> OpenCLDevice:
+    """By number, or by a part of the device's or the platform's name. GPUs come first."""
+    if not devices:
+        raise DeviceError(
+            f"{machine} has no OpenCL device; install the GPU's OpenCL driver, "
+            "or pocl-opencl-icd to run on the CPU"
+        )
+    if choice.isdecimal():
+        matches = [device for device in devices if device.index == int(choice)]
+    else:
+        matches = [device for device in devices if choice.lower() in str(device).lower()]
+    if not matches:
+        known = "; ".join(f"{device.index}: {device}" for device in devices)
+        raise DeviceError(f"{machine} has no OpenCL device {brief(choice)}. It has {known}")
+    return max(matches, key=lambda device: device.is_gpu)
+
+
+def _is_mali(name: str) -> bool:
+    return bool(re.search("mali|immortalis", name, re.IGNORECASE))

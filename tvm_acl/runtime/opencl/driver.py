@@ -1,0 +1,104 @@
+"""The OpenCL of one machine, here or across RPC: its devices, their memory and their programs."""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tvm
+
+from tvm_acl.core.errors import DeviceError
+from tvm_acl.runtime.opencl.devices import OpenCLDevice, choose, describe
+from tvm_acl.runtime.opencl.errors import named
+from tvm_acl.runtime.store import Store
+from tvm_acl.runtime.tensor import Memory
+
+_FUNCTIONS = (
+    "find_devices", "ask", "open", "allocate", "copy", "build", "binary", "add_launch", "run",
+)  # fmt: skip
+
+
+class Driver:
+    def __init__(self, machine: str, plugin: tvm.runtime.Module, host: Memory | None) -> None:
+        """`host` is the memory of the machine that has the plug-in, unless that is this process."""
+        self.machine, self.host = machine, host
+        self._queues: dict[int, Queue] = {}
+        self._lock = threading.Lock()
+        with self.watch():
+            self._functions = {name: plugin[name] for name in _FUNCTIONS}
+        count = self.call("find_devices", about="OpenCL is missing")
+        self.devices = tuple(describe(n, partial(self.call, "ask", n)) for n in range(count))
+
+    def watch(self) -> contextlib.AbstractContextManager[Any]:
+        return self.host.watch() if self.host else contextlib.nullcontext()
+
+    def call(self, function: str, *arguments: Any, about: object = "") -> Any:
+        with self._naming_errors(about), self.watch():
+            return self._functions[function](*arguments)
+
+    def queue(self, choice: str) -> "Queue":
+        device = choose(self.devices, choice, self.machine)
+        with self._lock:
+            if device.index not in self._queues:
+                handle = self.call("open", device.index, about=device)
+                self._queues[device.index] = Queue(device, self.watch, False, self, handle)
+            return self._queues[device.index]
+
+    @contextlib.contextmanager
+    def _naming_errors(self, about: object) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            message = named(str(error)).removeprefix(f"{self.machine}: ")
+            raise DeviceError(": ".join(filter(None, [self.machine, str(about), message]))) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Queue(Memory):
+    """An open `device`. Its code takes whole buffers, and knows where their elements begin."""
+
+    driver: Driver = None  # type: ignore[assignment]
+    handle: Any = None
+
+    def call(self, function: str, *arguments: Any) -> Any:
+        return self.driver.call(function, *arguments, about=self.device)
+
+    def allocate(self, size: int) -> Any:
+        if size > self.device.largest_buffer:
+            raise DeviceError(
+                f"cannot allocate {size} bytes on {self.device}: "
+                f"its largest buffer has {self.device.largest_buffer}"
+            )
+        return self.call("allocate", self.handle, max(size, 1))
+
+    def address(self, buffer: Any, offset: int) -> Any:
+        return buffer
+
+    def write(self, buffer: Any, content: np.ndarray) -> None:
+        staged: Any = content
+        if host := self.driver.host:
+            staged = host.allocate(content.size)
+            host.write(staged, content)
+        self.call("copy", self.handle, buffer, staged, True)
+
+    def read(self, buffer: Any, size: int) -> np.ndarray:
+        host = self.driver.host
+        staged = host.allocate(size) if host else np.empty(size, np.uint8)
+        self.call("copy", self.handle, buffer, staged, False)
+        return host.read(staged, size) if host else staged
+
+    def build(self, source: str) -> Any:
+        """A program, from the cached binary if there is one and the driver takes it."""
+        device = self.device
+        facts = [device.platform, device.name, device.driver, device.version, source]
+        store = Store(hashlib.sha256("\0".join(facts).encode()).hexdigest()[:32], "opencl")
+        if binary := store.find("program.bin"):
+            with contextlib.suppress(DeviceError):
+                return self.call("build", self.handle, binary, True)
+        program = self.call("build", self.handle, source, False)
+        store.put("program.bin", self.call("binary", program))
+        return program

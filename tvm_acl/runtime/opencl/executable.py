@@ -1,0 +1,61 @@
+"""A module on an OpenCL device."""
+
+import math
+from typing import Any
+
+from tvm_acl.core.errors import DeviceError
+from tvm_acl.runtime.executable import Program
+from tvm_acl.runtime.opencl.driver import Queue
+from tvm_acl.runtime.opencl.kernels import Kernels, Launch
+from tvm_acl.runtime.staged import StagedExecutable
+from tvm_acl.runtime.timing import Timing
+
+_MOST_REPEATS = 10_000
+
+
+class OpenCLExecutable(StagedExecutable):
+    """A call returns when its kernels have ended, so that an error names the right call."""
+
+    def __init__(self, program: Program, queue: Queue) -> None:
+        super().__init__(program, queue)
+        self._queue = queue
+        kernels = Kernels.from_bytes(program.library[1])
+        own = {key: queue.allocate(size) for key, size in kernels.temporaries.items()}
+        own |= {f"constant:{name}": x._elements for name, x in self._constants().items()}
+        self._code = queue.build(kernels.source)
+
+        for launch in kernels.prepare:
+            self._add(launch, list(own))
+        queue.call("run", queue.handle, self._code, 0, len(kernels.prepare), 1, *own.values())
+
+        # A constant that has been packed is freed.
+        kept = {key: own[key] for launch in kernels.run for key in launch.buffers if key in own}
+        given = [*(f"input:{x}" for x in self._inputs), *(f"output:{x}" for x in self._outputs)]
+        for launch in kernels.run:
+            self._add(launch, [*given, *kept])
+        self._kept = list(kept.values())
+        self._launches = len(kernels.prepare), len(kernels.prepare) + len(kernels.run)
+
+    def _add(self, launch: Launch, buffers: list[str]) -> None:
+        kernel, groups, work_items, names = launch
+        sizes = [count * size for count, size in zip(groups, work_items, strict=True)]
+        places = map(buffers.index, names)
+        most = self._queue.call("add_launch", self._code, kernel, *sizes, *work_items, *places)
+        if math.prod(work_items) > most:
+            raise DeviceError(
+                f"{self._queue.device} allows the kernel {kernel} work-groups of {most}, and this "
+                f"module has {math.prod(work_items)}; build it for the device's opencl_target, "
+                "or with smaller knobs"
+            )
+
+    def _invoke(self, addresses: list[Any], repeats: int = 1) -> float:
+        queue, arguments = self._queue, (*self._launches, repeats, *addresses, *self._kept)
+        return float(queue.call("run", queue.handle, self._code, *arguments))
+
+    def _measure(self, addresses: list[Any], repeat: int, batch_ms: int) -> Timing:
+        """Calls are queued back to back, with one wait for each batch."""
+        self._invoke(addresses)  # some drivers compile at the first launch
+        count = 1
+        while (took := self._invoke(addresses, count)) < batch_ms / 1e3 and count < _MOST_REPEATS:
+            count = min(_MOST_REPEATS, math.ceil(1.1 * count * batch_ms / 1e3 / took))
+        return Timing(tuple(self._invoke(addresses, count) / count for _ in range(repeat)))
