@@ -13,6 +13,7 @@ from tvm_acl.cli.doctor import doctor
 from tvm_acl.cli.explain import explain
 from tvm_acl.cli.run import run
 from tvm_acl.cli.serve import serve
+from tvm_acl.cli.tune import tune
 from tvm_acl.core.errors import DeviceError, ToolError, ValidationError
 
 FAILED, BAD_INPUT = 1, 2
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, build, explain, doctor, serve):
+for command in (run, build, tune, explain, doctor, serve):
     app.command()(command)
 
 

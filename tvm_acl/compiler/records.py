@@ -26,6 +26,7 @@ UNITS = {"measured": "seconds", "modelled": "cycles"}
 
 _STATUSES = ("tried", "failed", "kept", "dropped")
 _LONGEST_LIST = 16
+_SNIFFED_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,14 @@ class Subject:
 class Record:
     subject: Subject
     status: Literal["tried", "failed", "kept", "dropped"]
-    """A trial is tried or failed. The final comparison keeps one set of knobs."""
+    """A trial is tried or failed. A search keeps one set of knobs, and drops those kept before."""
     knobs: Mapping[str, Any]
+    """Any that are left out have their defaults."""
     kind: str
     """Measured or modelled."""
     cost: float | None = None
     default_cost: float | None = None
-    """In the same final comparison."""
+    """Taken in turns with `cost`."""
     error: str | None = None
     device: str | None = None
     revision: str | None = None
@@ -133,6 +135,17 @@ class Log:
         except OSError as error:
             raise ValidationError(f"{self.path}: cannot be read: {error.strerror}") from None
 
+    def create(self) -> None:
+        """Make sure that it can be extended, and that no file of another kind would be spoilt."""
+        require(self.path.is_file() or not self.path.exists(), f"{self.path} is not a regular file")
+        self.append([])
+        with self.path.open("rb") as file:
+            start = file.read(_SNIFFED_BYTES)
+        require(
+            b'"format"' in start or b"\0" not in start,
+            f"{self.path} holds binary data, so it is not a tuning log; choose another name",
+        )
+
     def append(self, records: Iterable[Record]) -> None:
         content = "".join(record.to_line() for record in records).encode()
         try:
@@ -162,7 +175,8 @@ def best_records(job: Job, schedule: Schedule, log: Log | None) -> Iterator[tupl
     subject = Subject.of(job, schedule)
     for source, target, origin in places:
         for record in standing(source.about(dataclasses.replace(subject, target=target))):
-            yield record, f"{origin} ({record.kind} for {target})"
+            finding = "" if record.knobs else ", which found nothing to beat the defaults"
+            yield record, f"{origin} ({record.kind} for {target}){finding}"
 
 
 def standing(records: Iterable[Record]) -> list[Record]:
@@ -173,8 +187,7 @@ def standing(records: Iterable[Record]) -> list[Record]:
 
 
 def target_name(target: Target) -> str:
-    gpu = getattr(target, "gpu", None)
-    return f"{target.name}/{gpu.family}" if gpu else target.name
+    return f"{target.name}/{target.gpu.family}" if target.gpu else target.name
 
 
 def shipped_path(target: str) -> Path:

@@ -1,0 +1,125 @@
+"""`tvm-acl tune`."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import tvm_acl as acl
+from tvm_acl.cli import options, output
+from tvm_acl.cli.reading import about, read_file
+from tvm_acl.cli.writing import check_destination, draft_of
+from tvm_acl.core import parse
+from tvm_acl.core.errors import require
+
+if TYPE_CHECKING:
+    from tvm_acl.tuning.result import Outcome
+
+_PICTURES = (".svg", ".png", ".pdf")
+_INTERRUPTED = 130
+
+
+def tune(
+    file: options.File,
+    target: options.TargetName = "auto",
+    device: options.DeviceName = None,
+    trials: Annotated[
+        int, typer.Option(metavar="N", help="For each operator, counting those in the log.")
+    ] = 32,
+    log: Annotated[
+        Path, typer.Option(metavar="JSONL", help="The log to resume from and add to.")
+    ] = Path("tuning.jsonl"),
+    plot: Annotated[
+        Path | None, typer.Option(metavar="SVG", help="Draw the trials; also .png and .pdf.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="When to give a candidate up as hung.")
+    ] = 60,
+    only: options.Only = None,
+    schedule: options.ScheduleName = "auto",
+    threads: options.Threads = 1,
+    as_json: options.Json = False,
+) -> None:
+    """Search each workload's knobs: by time on a device, or with none by modelled cycles."""
+    from tvm_acl.cli.tune_progress import Progress
+
+    check_destination("--log", log, file)
+    check_destination("--plot", plot, file, log)
+    require(not plot or plot.resolve() != log.resolve(), "--plot and --log name the same file")
+    suffix = parse.choice("--plot suffix", plot.suffix, _PICTURES) if plot else ""
+    workloads = read_file(file, only)
+    chosen = options.choose_target(target, device)
+    settings = {"device": device, "trials": trials, "log": log, "timeout": timeout}
+    settings |= {"schedule": options.choose_schedule(schedule), "threads": threads}
+    found: list[tuple[str, Outcome]] = []
+    reports = []
+    try:
+        for workload in workloads:
+            several = len(workload.op.graph().nodes) > 1
+            with about(file, workload), Progress(workload.name, several, trials) as progress:
+                tuning = acl.tune(
+                    workload.op, chosen, constants=workload.constants, progress=progress, **settings
+                )
+            found += [(progress.label(outcome), outcome) for outcome in tuning.distinct]
+            operators = [_operator(outcome) for outcome in tuning.distinct]
+            reports.append(
+                {"name": workload.name, "target": chosen.name, "log": str(log)}
+                | {"operators": operators}
+            )
+    except KeyboardInterrupt:
+        output.warn(f"interrupted; the finished trials are in {log}, and the same command resumes")
+        raise typer.Exit(_INTERRUPTED) from None
+    if as_json:
+        output.show_json(reports)
+    else:
+        _show(found, log)
+    if plot:
+        from tvm_acl.cli.tune_plot import draw_trials
+
+        with draft_of(plot) as draft:
+            draw_trials(found, draft, suffix[1:])
+
+
+def _operator(outcome: "Outcome") -> dict[str, Any]:
+    from tvm_acl.compiler.records import UNITS
+
+    return {
+        "name": outcome.name,
+        "op": outcome.op.name,
+        "kind": outcome.kind,
+        "unit": UNITS[outcome.kind],
+        "space": outcome.space,
+        "trials": len(outcome.trials),
+        "failed": outcome.failures,
+        "default_cost": outcome.default_cost,
+        "cost": outcome.cost,
+        "speedup": outcome.speedup,
+        "knobs": dataclasses.asdict(outcome.knobs),
+        "changes": outcome.changes,
+    }
+
+
+def _show(found: list[tuple[str, "Outcome"]], log: Path) -> None:
+    from tvm_acl.runtime.timing import duration
+
+    modelled = any(outcome.kind == "modelled" for _, outcome in found)
+    rows: list[tuple[object, ...]] = []
+    for label, x in found:
+        if x.cost is None or x.default_cost is None:
+            rows.append((label, *"-" * 5, output.text("no knobs to tune", "dim")))
+            continue
+        costs = (f"{c:,.0f}" if modelled else duration(c) for c in (x.default_cost, x.cost))
+        changes = " ".join(f"{name}={_as_option(value)}" for name, value in x.changes.items())
+        gain = output.text(f"{x.speedup:.2f}x", "green" if changes else "dim")
+        knobs = changes or output.text("the defaults stay", "dim")
+        rows.append((label, f"{len(x.trials)} of {x.space}", x.failures, *costs, gain, knobs))
+    headings = ["workload", ">trials", ">failed", ">default", ">tuned", ">speedup", "knobs"]
+    unit = "modelled cycles, not times" if modelled else "measured times"
+    output.show(output.table(headings, rows), "", f"Costs are {unit}. Build with --log {log}")
+
+
+def _as_option(value: Any) -> str:
+    """As `--knob` takes it."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

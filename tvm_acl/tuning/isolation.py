@@ -1,0 +1,117 @@
+"""Work that may crash or hang, done in a forked process.
+
+A fork, rather than a fresh interpreter, since TVM takes seconds to import and a user's schedule
+may be a closure that cannot be pickled.
+"""
+
+import contextlib
+import faulthandler
+import os
+import resource
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Collection
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
+
+from tvm_acl.core.errors import DeviceError, ToolError, ValidationError
+from tvm_acl.devices.channel import crashed
+
+_FATAL_SIGNALS = (signal.SIGALRM, signal.SIGINT, signal.SIGSEGV, signal.SIGTERM)
+
+
+class Watch:
+    """The child's means to say what it is doing, so that its death has a description."""
+
+    def __init__(self, pipe: Connection, seconds: float) -> None:
+        self._pipe, self.seconds = pipe, seconds
+
+    def start(self, activity: str, limited: bool = True) -> None:
+        """Unless the next activity starts in time, the kernel ends the process."""
+        signal.setitimer(signal.ITIMER_REAL, self.seconds if limited else 0)
+        self._pipe.send((False, activity))
+
+
+class Child:
+    """Runs `work`. Once `first_done` returns it, `answer` is its result or an exception."""
+
+    def __init__(self, work: Callable[[Watch], Any], seconds: float) -> None:
+        self.answer: Any = None
+        self._exit_code: int | None = None
+        self._seconds, self._activity = seconds, "starting"
+        self._folder = tempfile.mkdtemp(prefix="tvm-acl-trial-")
+        self._pipe, theirs = Pipe()
+        # Not multiprocessing's Process, which the worker of a Pool may not start.
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                self._pipe.close()
+                self._serve(work, theirs)
+            finally:
+                os._exit(1)
+        theirs.close()
+
+    def close(self) -> int:
+        """End it, and any compiler or emulator that it has started. Returns its exit code."""
+        if self._exit_code is not None:
+            return self._exit_code
+        for kill in (os.kill, os.killpg):
+            with contextlib.suppress(ProcessLookupError):
+                kill(self._pid, signal.SIGKILL)
+        self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        self._pipe.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        return self._exit_code
+
+    def _listen(self) -> bool:
+        """Take one message. Was it the last?"""
+        try:
+            is_answer, content = self._pipe.recv()
+        except (EOFError, OSError):
+            self.answer = DeviceError(f"{self._death(self.close())} while {self._activity}")
+            return True
+        if not is_answer:
+            self._activity = content
+            return False
+        self.answer = content
+        self.close()
+        return True
+
+    def _death(self, code: int) -> str:
+        if code == -signal.SIGALRM:
+            return f"hung for {self._seconds:g} s"
+        return crashed(-code) if code < 0 else f"exited with status {code}"
+
+    def _serve(self, work: Callable[[Watch], Any], pipe: Connection) -> None:
+        os.setsid()  # Ctrl-C is for the parent
+        faulthandler.disable()
+        for number in _FATAL_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        tempfile.tempdir = self._folder
+        threading.Thread(target=self._follow_parent, args=(pipe,), daemon=True).start()
+        try:
+            answer = work(Watch(pipe, self._seconds))
+        except (ValidationError, DeviceError, ToolError, OSError) as error:
+            answer = error
+        except Exception as error:  # it may not survive pickling
+            answer = ValidationError(f"{type(error).__name__}: {error}")
+        with contextlib.suppress(OSError):
+            pipe.send((True, answer))
+        self._follow_parent(pipe)
+
+    def _follow_parent(self, pipe: Connection) -> None:
+        """It never writes, so there is something to read only when it has died."""
+        pipe.poll(None)
+        shutil.rmtree(self._folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+
+def first_done(children: Collection[Child]) -> Child:
+    while True:
+        ready = wait([child._pipe for child in children])
+        for child in children:
+            if child._pipe in ready and child._listen():
+                return child
