@@ -19,16 +19,17 @@ from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unrav
 from tvm_acl.ops.operator import INFERRED, Tensors
 from tvm_acl.ops.product import Extents, Product, Tiling
 from tvm_acl.ops.quantized_product import recoded_zero
-from tvm_acl.ops.spatial import Image, Sliding, image_of
+from tvm_acl.ops.spatial import Image, Pair, Sliding, image_of
 from tvm_acl.ops.weighted import WeightedProduct
 from tvm_acl.ops.weights_reshape import WeightsReshape
+from tvm_acl.ops.winograd import Winograd
 
 
 @dataclass(frozen=True)
 class GEMMConvolution(WeightedProduct):
     """`weights` are OHWI for an NHWC `src`, and OIHW for NCHW; I is the channels of one group.
 
-    `fast_math` allows an algorithm that rounds differently.
+    `fast_math` allows Winograd's algorithm, which rounds more coarsely.
     """
 
     name = "gemm_convolution"
@@ -109,10 +110,13 @@ class GEMMConvolution(WeightedProduct):
 
     def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
         """The im2col matrix is never stored: "lhs" gathers it where the schedule wants it."""
+        if isinstance(layout, Winograd):
+            return layout.define(tensors, name)
         extents, sliding, filters = self.extents, self.sliding, self.filters
         pixels = (self.image.batch, *sliding.output)
         taps = (filters.height, filters.width // self._run)
-        source = self._copied_image(tensors["src"], layout) if self.copies_image else None
+        copies = self.copies_image
+        source = self._copied_image(tensors["src"], layout, sliding.reach) if copies else None
         src = self._recoded(lambda *x: at(tensors["src"], *x), layout)
 
         def lhs(group: Expr, i: Expr, segment: Expr, k: Expr) -> Expr:
@@ -127,7 +131,7 @@ class GEMMConvolution(WeightedProduct):
             place = filters.index(group * extents.columns + j, y, x + along, c)
             return at(tensors["weights"], *place)
 
-        product = Product(extents, lhs, rhs, lhs_has_slack=self.copies_image)
+        product = Product(extents, lhs, rhs, lhs_has_slack=copies)
         result = stage("result", extents[:3], self._outputs(product, tensors, layout, grouped=True))
 
         def renamed(*indices: Expr) -> Expr:
@@ -137,13 +141,13 @@ class GEMMConvolution(WeightedProduct):
 
         return stage(name, self.dst.shape, renamed, rank=4)
 
-    def _copied_image(self, tensor: te.Tensor, tiling: Tiling | None) -> Element:
+    def _copied_image(self, tensor: te.Tensor, tiling: Tiling | None, size: Pair) -> Element:
         """The block "image", [group, n, y, x and channel]: padded with real zeros, and recoded.
 
         Rows end in enough slack that the last pixel's last step of depth can be loaded whole.
         """
         image, channels = self.image, self.filters.channels
-        ((top, _), (left, _)), (height, width) = self.sliding.pad, self.sliding.reach
+        ((top, _), (left, _)), (height, width) = self.sliding.pad, size
         slack = -self.extents.depth % tiling.step_depth if tiling else 0
         zero = recoded_zero(self.src, self._lhs_type(tiling))
         src = self._recoded(lambda *x: at(tensor, *image.index(*x)), tiling)

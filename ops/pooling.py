@@ -115,7 +115,7 @@ class Pooling(SingleKernel):
             require(self._ratio < _LARGEST_RATIO, "src's scale must be under 2**30 times dst's")
             require(
                 self.kind == "max" or self.area <= _MOST_AVERAGED,
-                f"the kernel covers {self.area} values; an 8-bit mean takes {_MOST_AVERAGED} at most",
+                f"an 8-bit mean takes at most {_MOST_AVERAGED} values, not {self.area}",
             )
 
     def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:

@@ -202,7 +202,7 @@ def _step(info: TensorInfo) -> float:
 
 
 def _scaled_gap(x: Expr, top: Expr, factor: float, may_overflow: bool) -> Expr:
-    """`factor * (x - top)`. Subtracting first keeps huge values exact; halving keeps them finite."""
+    """`factor * (x - top)`. Subtracting first keeps huge values exact, and halving finite."""
     if may_overflow:
         x, top, factor = x * 0.5, top * 0.5, factor * 2
     # TVM would take a product with 0 for 0, even of an infinity.

@@ -59,7 +59,7 @@ def _start_from_bias(sch: s_tir.Schedule) -> str:
 
 
 def _stack_rows(sch: s_tir.Schedule, band: Loop, lanes: int) -> None:
-    *_, stack, _, channels = pack(sch, "image", band)
+    *_, channels = pack(sch, "image", band)
     sch.vectorize(sch.split(channels, [None, lanes])[1])
     keep_whole(sch, sch.get_loops("filters")[0])
 
@@ -90,7 +90,7 @@ def _layout(op: DepthwiseConvolution, target: Target, knobs: DepthwiseKnobs) -> 
 
 
 def _knobs(job: Job) -> DepthwiseKnobs:
-    op, isa = job.op, isa_of(job.target)
+    op = job.op
     *_, height, width = op.output.shape()
     lanes = _sum_lanes(op, job.target)
     vectors = 1 if op.src.dtype.is_float else 2

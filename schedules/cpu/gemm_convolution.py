@@ -2,26 +2,33 @@
 
 The copy is as large as the input, where im2col's is as many times larger as the kernel has taps.
 It leaves the inner loop no border to test, and a whole row of the kernel adjacent in memory.
+With `fast_math`, winograd.py takes over after the copy wherever it is reckoned cheaper.
 """
 
 import dataclasses
+from typing import Any
 
 from tvm import s_tir
 
 from tvm_acl.core.target import Target
 from tvm_acl.ops.gemm_convolution import GEMMConvolution
-from tvm_acl.schedules.cpu import pipeline, product
+from tvm_acl.ops.winograd import usable_tiles
+from tvm_acl.schedules.cpu import pipeline, product, product_knobs, winograd
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.product_knobs import ProductKnobs
+from tvm_acl.schedules.schedule import Job, Schedule, Space
 from tvm_acl.schedules.steps import share_outer
 
 
 def schedule_convolution(
-    sch: s_tir.Schedule, op: GEMMConvolution, target: Target, knobs: ProductKnobs
+    sch: s_tir.Schedule, op: GEMMConvolution, target: Target, knobs: Any
 ) -> None:
     if op.copies_image:
         _copy_image(sch, op, isa_of(target).lanes(op.src.dtype.storage))
-    product.schedule_product(sch, op, target, knobs)
+    if _transforms(knobs):
+        winograd.schedule_winograd(sch, op, target, knobs)
+    else:
+        product.schedule_product(sch, op, target, knobs)
 
 
 def _copy_image(sch: s_tir.Schedule, op: GEMMConvolution, lanes: int) -> None:
@@ -36,5 +43,30 @@ def _copy_image(sch: s_tir.Schedule, op: GEMMConvolution, lanes: int) -> None:
         sch.vectorize(sch.split(along, [None, lanes])[1])
 
 
-DEFAULT = dataclasses.replace(product.DEFAULT, apply=schedule_convolution)
+def _transforms(knobs: ProductKnobs) -> bool:
+    return isinstance(knobs, winograd.WinogradKnobs) and knobs.winograd != winograd.DIRECT
+
+
+def _layout(op: GEMMConvolution, target: Target, knobs: Any) -> Any:
+    return (winograd.layout_of if _transforms(knobs) else product_knobs.tiling_of)(
+        op, target, knobs
+    )
+
+
+def _knobs(job: Job) -> ProductKnobs:
+    if not usable_tiles(job.op):
+        return product_knobs.default_knobs(job)
+    best = winograd.ranked_tiles(job)[0]
+    core = product_knobs.default_knobs(winograd.product_job(job, best))
+    return winograd.WinogradKnobs(**dataclasses.asdict(core), winograd=best)
+
+
+def _space(job: Job) -> Space:
+    if not usable_tiles(job.op):
+        return product_knobs.knob_space(job)
+    tiles = winograd.ranked_tiles(job)
+    return {"winograd": tiles, **product_knobs.knob_space(winograd.product_job(job, tiles[0]))}
+
+
+DEFAULT = Schedule("default", schedule_convolution, _knobs, _space, _layout)
 ACL = pipeline.PIPELINE

@@ -106,13 +106,13 @@ def depth_block(extents: Extents, tiling: Tiling, wanted: int) -> int:
 
 def default_knobs(job: Job) -> ProductKnobs:
     """The best tile by the cost model, then blocks that fit the caches."""
-    instruction, tile = _candidates(job)[0]
+    _, instruction, tile = _candidates(job)[0]
     return _around(job, instruction, tile)
 
 
 def knob_space(job: Job) -> Space:
     default = default_knobs(job)
-    tiles = [tile for each, tile in _candidates(job) if each.name == default.instruction]
+    tiles = [tile for _, each, tile in _candidates(job) if each.name == default.instruction]
     width = default.block_columns or round_up(job.op.extents.columns, default.tile[1])
     options: dict[str, list[Any]] = {
         "tile": tiles[:10],
@@ -127,7 +127,12 @@ def knob_space(job: Job) -> Space:
     return {name: list(values) for name, values in space.items() if len(values) > 1}
 
 
-def _candidates(job: Job) -> list[tuple[Instruction, tuple[int, int]]]:
+def least_cost(job: Job) -> float:
+    """In issue slots, with the default knobs."""
+    return _candidates(job)[0][0] * int(job.op.extents.batches)
+
+
+def _candidates(job: Job) -> list[tuple[float, Instruction, tuple[int, int]]]:
     isa, extents = isa_of(job.target), job.op.extents
     costed = [
         (
@@ -140,7 +145,7 @@ def _candidates(job: Job) -> list[tuple[Instruction, tuple[int, int]]]:
             isa, instruction, extents, step_of(isa, instruction, extents)
         )
     ]
-    return [entry[1:] for entry in sorted(costed, key=lambda entry: entry[0])]
+    return sorted(costed, key=lambda entry: entry[0])
 
 
 def _recoding_cost(op: Any, instruction: Instruction) -> float:

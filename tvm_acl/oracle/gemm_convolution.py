@@ -3,7 +3,10 @@ from typing import Any
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import centred, finish_layer, layer_tolerance
+from tvm_acl.oracle.numerics import centred, finish_layer, layer_tolerance, wide
+
+FAST_MATH_ERROR = 1e-5
+"""Of the largest input times the sum of a filter's magnitudes: a tile mixes its neighbours."""
 
 
 def reference(
@@ -19,6 +22,9 @@ def tolerance(
     allowed = layer_tolerance(
         op, functools.partial(_sums, op), src, weights, bias, op.extents.terms
     )
+    if op.fast_math and op.dst.dtype.numpy == np.float32:
+        by_filter = abs(wide(weights)).reshape(op.filters.batch, -1).sum(axis=1)
+        allowed = allowed + FAST_MATH_ERROR * abs(src[np.isfinite(src)]).max(initial=0) * by_filter
     return _in_layout(op, allowed) if np.ndim(allowed) else allowed
 
 

@@ -1,0 +1,107 @@
+"""Three passes: transform the image, multiply at each point on the GEMM core, transform back.
+
+A transform takes one tile and one vector of channels at a time, as straight-line code, so what
+lies between its two axes stays in registers as far as they reach.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+from tvm import s_tir
+
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.ops.gemm_convolution import GEMMConvolution
+from tvm_acl.ops.winograd import Winograd, usable_tiles
+from tvm_acl.schedules.cpu import product_knobs
+from tvm_acl.schedules.cpu.isa import isa_of
+from tvm_acl.schedules.cpu.product import schedule_core
+from tvm_acl.schedules.cpu.product_knobs import ProductKnobs
+from tvm_acl.schedules.schedule import Job
+from tvm_acl.schedules.steps import pack, share_outer, vectorize_tile
+
+DIRECT = (1, 1)
+
+_TRANSFORM_SLOTS = 7
+"""For one vector at one point: both axes' arithmetic, and the trip through memory."""
+_FILTER_SLOTS = 3
+"""For one tap of one filter's channel, at one point."""
+
+
+@dataclass(frozen=True)
+class WinogradKnobs(ProductKnobs):
+    winograd: tuple[int, int]
+    """The outputs in one tile. (1, 1) is the direct algorithm."""
+
+
+def layout_of(op: GEMMConvolution, target: Target, knobs: WinogradKnobs) -> Winograd:
+    tiles = [DIRECT, *usable_tiles(op)]
+    require(knobs.winograd in tiles, f"knob winograd must be one of {tiles}")
+    layout = Winograd(op, knobs.winograd)
+    return dataclasses.replace(layout, tiling=product_knobs.tiling_of(layout, target, knobs))
+
+
+def schedule_winograd(
+    sch: s_tir.Schedule, op: GEMMConvolution, target: Target, knobs: WinogradKnobs
+) -> None:
+    layout, isa = layout_of(op, target, knobs), isa_of(target)
+    assert layout.tiling is not None
+    _spread(sch, layout, isa.lanes("float32"))
+    instruction = product_knobs.instruction_of(op, target, knobs)
+    schedule_core(sch, isa, instruction, layout.tiling, knobs, "points")
+    _gather(sch, layout, isa.lanes("float32"))
+
+
+def _spread(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> None:
+    point, tile, channel = sch.get_loops("spread_x")
+    vector, lane = sch.split(channel, [None, lanes])
+    sch.reorder(tile, vector, point, lane)
+    sch.parallel(tile)
+    vectorize_tile(sch, [*sch.split(point, layout.points), lane], lanes)
+    _, i, j, lane = pack(sch, "spread_y", vector)
+    sch.reorder(j, i)
+    vectorize_tile(sch, [j, i, lane], lanes)
+
+
+def _gather(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> None:
+    loops = list(sch.get_loops("dst"))
+    while len(loops) < 4:
+        loops.insert(0, sch.add_unit_loop(loops[0]))
+    n, *axes = layout.op.image.coordinates(*loops[-4:])
+    (down, y), (across, x), (vector, lane) = (
+        sch.split(loop, [None, size])
+        for loop, size in zip(axes, (*layout.tile, lanes), strict=True)
+    )
+    sch.reorder(n, down, across, vector, y, x, lane)
+    share_outer(sch, [n, down])
+    vectorize_tile(sch, [y, x, lane], lanes)
+    vectorize_tile(sch, pack(sch, "gathered_x", vector), lanes)
+    *_, y, j, lane = pack(sch, "gathered_y", vector)
+    sch.reorder(j, y)
+    vectorize_tile(sch, [j, y, lane], lanes)
+
+
+def ranked_tiles(job: Job) -> list[tuple[int, int]]:
+    """The direct algorithm and each usable tile, cheapest first."""
+    lanes = isa_of(job.target).lanes("float32")
+
+    def cost(tile: tuple[int, int]) -> float:
+        core = product_job(job, tile)
+        points, tiles, filters, channels, _ = core.op.extents
+        slots = product_knobs.least_cost(core)
+        if tile == DIRECT:
+            return slots
+        slots += points * tiles * (channels + filters) / lanes * _TRANSFORM_SLOTS
+        if "weights" not in job.constants:
+            slots += points * filters * channels * math.prod(job.op.sliding.kernel) * _FILTER_SLOTS
+        return slots
+
+    return sorted([DIRECT, *usable_tiles(job.op)], key=cost)
+
+
+def product_job(job: Job, tile: tuple[int, int]) -> Job:
+    """What the GEMM core sees. Transformed filters are always packed ahead."""
+    if tile == DIRECT:
+        return job
+    return dataclasses.replace(job, op=Winograd(job.op, tile), constants=frozenset({"weights"}))
