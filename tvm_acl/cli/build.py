@@ -36,6 +36,7 @@ def build(
         bool, typer.Option("--embed", help="Put the packed constants into the C library.")
     ] = False,
     only: options.Only = None,
+    shape: options.Shapes = None,
     schedule: options.ScheduleName = "auto",
     knob: options.Knobs = None,
     threads: options.Threads = 1,
@@ -46,7 +47,7 @@ def build(
     from tvm_acl.compiler.bundle import contents
 
     require(directory.is_dir() or not directory.exists(), f"-o: {directory} is not a directory")
-    workloads = read_file(file, only)
+    workloads = read_file(file, only, shape)
     names = _c_names(workloads, name)
     targets = list(dict.fromkeys(options.choose_target(x, device) for x in target or ["auto"]))
     given = npz.read_inputs(inputs, workloads, constants_only=True)

@@ -10,6 +10,7 @@ import typer
 import tvm_acl as acl
 from tvm_acl.cli import options, output
 from tvm_acl.cli.reading import about, read_file
+from tvm_acl.cli.summary import summary
 from tvm_acl.cli.writing import check_destination, draft_of
 from tvm_acl.core import parse
 
@@ -35,6 +36,7 @@ def explain(
         ),
     ] = None,
     only: options.Only = None,
+    shape: options.Shapes = None,
     schedule: options.ScheduleName = "auto",
     knob: options.Knobs = None,
     threads: options.Threads = 1,
@@ -46,7 +48,7 @@ def explain(
 
     check_destination("--plot", plot, file, log)
     suffix = parse.choice("--plot suffix", plot.suffix, _PICTURES) if plot else ""
-    workloads = read_file(file, only)
+    workloads = read_file(file, only, shape)
     chosen = options.choose_target(target, device)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
     reports, stages = [], []
@@ -67,11 +69,13 @@ def explain(
     if as_json:
         output.show_json(reports)
     else:
-        output.show(*[part for report in reports for part in ("", *_sections(report))][1:])
+        show = _model_sections if workloads[0].op.name == "model" else _sections
+        output.show(*[part for report in reports for part in ("", *show(report))][1:])
 
 
 def _build(recipe: "Recipe") -> Report:
     """What `build` would make. It stops short of machine code, so it needs no cross-compiler."""
+    from tvm_acl.compiler.arena import largest_live_set
     from tvm_acl.compiler.code import Code
 
     recipe = dataclasses.replace(recipe, choices=tuple(x.unless_refused() for x in recipe.choices))
@@ -85,12 +89,14 @@ def _build(recipe: "Recipe") -> Report:
             for name, info in {**graph.inputs, **graph.outputs}.items()
         ],
         "operators": list(map(_operator, graph.nodes, recipe.choices)),
+        "fallbacks": getattr(recipe.op, "fallbacks", {}),
         "temporaries": [
             {"name": x.name, "memory": x.space, "offset": x.offset, "bytes": x.size}
             for x in plan.temporaries
         ],
         "packed_bytes": plan.size("packed"),
         "scratch_bytes": plan.size("scratch"),
+        "live_bytes": largest_live_set(graph),
     }
 
 
@@ -101,6 +107,7 @@ def _operator(node: "Node", choice: "Choice") -> Report:
     return {
         "name": node.name,
         "op": node.op.name,
+        "summary": summary(node.op),
         "stages": [_stage(stage) for stage in node.op.stages(target)],
         "schedule": schedule.name,
         "tile": [tiling.rows, tiling.columns] if isinstance(tiling, acl.Tiling) else None,
@@ -137,12 +144,34 @@ def _tensor(info: "TensorInfo") -> Report:
     }
 
 
-def _sections(report: Report) -> Iterator[Any]:
+def _heading(report: Report) -> Iterator[Any]:
     threads = f", {report['threads']} threads" * (report["threads"] > 1)
     yield output.text(f"{report['name']} for {report['target']}{threads}", "bold underline")
     yield ""
     rows = [(x["name"], x["role"], *_tensor_cells(x)) for x in report["tensors"]]
     yield output.table(["tensor", "role", *_TENSOR_HEADINGS], rows)
+
+
+def _model_sections(report: Report) -> Iterator[Any]:
+    """A line for each layer. The JSON has their stages and knobs too."""
+    yield from (*_heading(report), "")
+    rows = [
+        (x["name"], x["summary"], x["schedule"], x["origin"] if x["knobs"] else "")
+        for x in report["operators"]
+    ]
+    yield output.table(["layer", "", "schedule", "knobs from"], rows)
+    if fallbacks := report["fallbacks"]:
+        title = f"{len(fallbacks)} of {len(rows)} layers fall back to TVM, with a plain schedule"
+        yield from ("", output.text(title, "bold"))
+        yield output.table(["layer", "Relax operators"], fallbacks.items())
+    else:
+        yield from ("", output.text("Every layer is one of tvm-acl's operators", "bold"))
+    packed, arena, live = (output.size(report[f"{x}_bytes"]) for x in ("packed", "scratch", "live"))
+    yield f"Memory: {packed} packed once, and an arena of {arena}; the largest live set is {live}"
+
+
+def _sections(report: Report) -> Iterator[Any]:
+    yield from _heading(report)
     for operator in report["operators"]:
         yield from ("", output.text(f"{operator['name']}: ACL's stages", "bold"))
         headings = ["stage", "window (start, end, step)", "tensor", *_TENSOR_HEADINGS]

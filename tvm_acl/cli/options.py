@@ -1,6 +1,7 @@
 """The options that commands share, and what their values mean."""
 
 import json
+import re
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +23,15 @@ def _option(*names: str, metavar: str | None = None, help: str) -> Any:
 
 TARGETS = "host, aarch64, a core such as cortex-a76, a board, opencl, or auto for the device's own."
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A workload file.")]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A workload file, or a .tflite or .onnx model.")
+]
+Shapes = Annotated[
+    list[str] | None,
+    _option(
+        "--shape", metavar="NAME=1,3,224,224", help="The shape of a model's input. Repeatable."
+    ),
+]
 Only = Annotated[
     list[str] | None, _option("--only", metavar="NAME", help="Just this workload. Repeatable.")
 ]
@@ -60,6 +69,19 @@ def choose_target(name: str, device: "Device | str | None" = None) -> "Target":
         with acl.connect(device) as opened:
             return choose_target(name, opened)
     return device.target
+
+
+def choose_shapes(settings: Sequence[str] | None) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for setting in settings or ():
+        name, _, sizes = setting.rpartition("=")
+        require(
+            name and re.fullmatch(r"\d{1,10}(,\d{1,10})*", sizes.replace(" ", ""), re.ASCII),
+            f"--shape {brief(setting)} must have the form NAME=1,3,224,224",
+        )
+        require(name not in shapes, f"--shape gives {brief(name)} twice")
+        shapes[name] = tuple(map(int, sizes.replace(" ", "").split(",")))
+    return shapes
 
 
 def choose_schedule(name: str) -> Any:

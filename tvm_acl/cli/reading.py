@@ -6,18 +6,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tvm_acl.core.errors import ValidationError, brief, unknown
+import tvm_acl as acl
+from tvm_acl.cli.options import choose_shapes
+from tvm_acl.core.errors import ValidationError, brief, require, unknown
+from tvm_acl.models import MODEL_FORMATS
 
 if TYPE_CHECKING:
     from tvm_acl.ops.workload_file import Workload
 
 
-def read_file(path: Path, only: Sequence[str] | None = None) -> "list[Workload]":
+def read_file(
+    path: Path, only: Sequence[str] | None = None, shapes: Sequence[str] | None = None
+) -> "list[Workload]":
     """The workloads, under distinct names. Commands ask no more of an `op` than `Buildable`."""
-    from tvm_acl.ops.workload_file import read_workloads
-
     by_name: dict[str, Workload] = {}
-    for workload in read_workloads(path):
+    for workload in _workloads(path, choose_shapes(shapes)):
         name, number = workload.name, 1
         while name in by_name:
             number += 1
@@ -27,6 +30,16 @@ def read_file(path: Path, only: Sequence[str] | None = None) -> "list[Workload]"
         if name not in by_name:
             raise ValidationError(f"{path}: {unknown('workload', name, by_name)}")
     return [workload for name, workload in by_name.items() if not only or name in only]
+
+
+def _workloads(path: Path, shapes: dict[str, tuple[int, ...]]) -> "list[Workload]":
+    """A model is one workload, named after its file."""
+    from tvm_acl.ops.workload_file import Workload, read_workloads
+
+    if path.suffix[1:].lower() in MODEL_FORMATS:
+        return [Workload(path.stem, acl.load_model(path, shapes), frozenset())]
+    require(not shapes, f"--shape is for .tflite and .onnx models, and {path} is a workload file")
+    return read_workloads(path)
 
 
 @contextlib.contextmanager

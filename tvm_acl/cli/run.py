@@ -8,11 +8,13 @@ import typer
 import tvm_acl as acl
 from tvm_acl.cli import npz, options, output
 from tvm_acl.cli.reading import about, read_file
+from tvm_acl.cli.summary import summary
 from tvm_acl.cli.writing import check_destination, draft_of
 
 if TYPE_CHECKING:
     from tvm_acl.compiler.module import Module
     from tvm_acl.devices.device import Device
+    from tvm_acl.models.stepwise import LayerRun
 
 
 def run(
@@ -26,7 +28,11 @@ def run(
     check: Annotated[
         bool, typer.Option("--check", help="Hold the results against the NumPy reference.")
     ] = False,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Give each layer's time or modelled cycles.")
+    ] = False,
     only: options.Only = None,
+    shape: options.Shapes = None,
     schedule: options.ScheduleName = "auto",
     knob: options.Knobs = None,
     threads: options.Threads = 1,
@@ -34,11 +40,10 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Build each workload and run it. Inputs that are not given are seeded random data."""
-    from tvm_acl.oracle.compare import mismatch
     from tvm_acl.oracle.data import random_inputs
 
     check_destination("--outputs", outputs, file, inputs, log)
-    workloads = read_file(file, only)
+    workloads = read_file(file, only, shape)
     given = npz.read_inputs(inputs, workloads)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
     reports = []
@@ -59,7 +64,10 @@ def run(
                 knobs = options.choose_knobs(knob, op)
                 module = acl.build(op, chosen, constants=constants, knobs=knobs, **settings)
                 results, seconds = _call(opened, module, arrays)
-                wrong = mismatch(op, results, arrays) if check else None
+                by_layer = profile or (check and op.name == "model")
+                runs = _run_layers(module, opened, arrays) if by_layer else []
+                wrong = _mismatch(op, runs, results, arrays) if check else None
+                layers = [_cost(x, emulated=seconds is None) for x in runs] if profile else None
             if outputs:
                 prefix = f"{workload.name}/" if len(workloads) > 1 else ""
                 saved |= {prefix + name: array for name, array in results.items()}
@@ -74,6 +82,7 @@ def run(
                     "mismatch": wrong,
                     "random_inputs": drawn,
                     "outputs": {name: info.to_dict() for name, info in module.outputs.items()},
+                    "layers": layers,
                 }
             )
     if outputs:
@@ -96,6 +105,48 @@ def _call(device: "Device", module: "Module", arrays: npz.Arrays) -> tuple[npz.A
     return results if isinstance(results, dict) else dict.fromkeys(module.outputs, results), seconds
 
 
+def _run_layers(module: "Module", device: "Device", arrays: npz.Arrays) -> "list[LayerRun]":
+    from tvm_acl.models.stepwise import run_layers
+
+    return list(run_layers(module, device, arrays))
+
+
+def _mismatch(
+    op: Any, runs: "list[LayerRun]", results: npz.Arrays, arrays: npz.Arrays
+) -> str | None:
+    from tvm_acl.oracle.compare import mismatch
+
+    if op.name != "model":
+        return mismatch(op, results, arrays)
+    from tvm_acl.models.stepwise import first_mismatch
+
+    return first_mismatch(runs, results)
+
+
+def _cost(run: "LayerRun", emulated: bool) -> dict[str, Any]:
+    cost, unit = (
+        run.modelled_cost() if emulated else (run.loaded.time(**run.inputs).median, "seconds")
+    )
+    return {"name": run.node.name, "summary": summary(run.node.op), "cost": cost, "unit": unit}
+
+
+def _show_layers(report: dict[str, Any]) -> None:
+    from tvm_acl.runtime.timing import duration
+
+    layers = report["layers"]
+    unit, total = layers[0]["unit"], sum(layer["cost"] for layer in layers)
+    rows = [
+        (name, words, duration(cost) if unit == "seconds" else f"{cost:,}", f"{cost / total:.1%}")
+        for name, words, cost in [
+            *((x["name"], x["summary"], x["cost"]) for x in layers),
+            ("sum", "", total),
+        ]
+    ]
+    headings = ["layer", "", ">time" if unit == "seconds" else f">{unit}", ">share"]
+    title = output.text(f"{report['name']}: each layer alone", "bold")
+    output.show("", title, output.table(headings, rows))
+
+
 def _show(reports: list[dict[str, Any]]) -> None:
     from tvm_acl.runtime.timing import duration
 
@@ -114,3 +165,6 @@ def _show(reports: list[dict[str, Any]]) -> None:
         for report in reports
     ]
     output.show(output.table(["workload", "target", "device", "output", ">time", "result"], rows))
+    for report in reports:
+        if report["layers"]:
+            _show_layers(report)

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
 from tvm_acl.core.arithmetic import round_up
+from tvm_acl.core.graph import Graph
 from tvm_acl.core.tensor_info import ALIGNMENT
 
 Key = TypeVar("Key", bound=Hashable)
@@ -32,3 +33,17 @@ def lay_out(buffers: Mapping[Key, Lifetime]) -> dict[Key, int]:
             offset = max(offset, round_up(end, ALIGNMENT))
         offsets[key] = offset
     return offsets
+
+
+def largest_live_set(graph: Graph) -> int:
+    """The most bytes of activations that any one node needs to exist, the caller's among them."""
+    spans = {name: Lifetime(info.total_size, 0, 0) for name, info in graph.inputs.items()}
+    for time, node in enumerate(graph.nodes):
+        for name in spans.keys() & node.inputs.values():
+            spans[name] = spans[name]._replace(last=time)
+        last = len(graph.nodes) if node.output in graph.outputs else time
+        spans[node.output] = Lifetime(node.op.dst.total_size, time, last)
+    return max(
+        sum(size for size, first, last in spans.values() if first <= time <= last)
+        for time in range(len(graph.nodes))
+    )

@@ -20,7 +20,7 @@ from tvm_acl.compiler.recipe import Choice, Recipe
 from tvm_acl.core.errors import ValidationError, require, unknown
 from tvm_acl.core.files import replacing
 from tvm_acl.core.tools import HOST_ARCH, c_compiler
-from tvm_acl.ops.catalog import from_dict
+from tvm_acl.ops.model import Model, operator_from
 from tvm_acl.runtime.executable import Program
 from tvm_acl.schedules.builtin import builtin
 from tvm_acl.schedules.schedule import Schedule
@@ -93,7 +93,7 @@ def load(path: str | Path, name: str | None = None) -> Module:
     with np.load(io.BytesIO(files[stored["arrays"]])) as archive:
         arrays = {key: archive[f"arr_{number}"] for number, key in enumerate(stored["constants"])}
     usable = manifest["tvm"] == TVM_VERSION
-    recipe = _recipe(manifest, rebuilding=not usable)
+    recipe = _recipe(manifest, arrays, rebuilding=not usable)
     constants = {key: arrays[key] for key in recipe.constants}
     if not usable:
         return Module(Code(recipe), constants)
@@ -135,7 +135,7 @@ def _describe(choice: Choice) -> dict[str, Any]:
     return {"name": name, "builtin": choice.is_builtin, "knobs": knobs}
 
 
-def _recipe(manifest: dict[str, Any], rebuilding: bool) -> Recipe:
+def _recipe(manifest: dict[str, Any], arrays: dict[str, np.ndarray], rebuilding: bool) -> Recipe:
     entries = manifest["schedules"]
     if rebuilding and not all(entry["builtin"] for entry in entries):
         warnings.warn(
@@ -147,7 +147,12 @@ def _recipe(manifest: dict[str, Any], rebuilding: bool) -> Recipe:
         entry["name"] if entry["builtin"] else "default" if rebuilding else _absent(entry)
         for entry in entries
     ]
-    op = from_dict(manifest["workload"])
+    workload = manifest["workload"]
+    op = (
+        Model.from_dict(workload, arrays)
+        if workload["op"] == Model.name
+        else operator_from(workload)
+    )
     recipe = Recipe.of(
         op, manifest["target"], manifest["constants"], schedules, None, manifest["threads"]
     )

@@ -19,7 +19,7 @@ def random_inputs(op: Any, seed: int = 0) -> dict[str, np.ndarray]:
         sample = getattr(oracle_of(node.op), "sample", None)
         for key, array in sample(node.op, generator).items() if sample else ():
             if node.inputs[key] in arrays:
-                arrays[node.inputs[key]] = array
+                arrays[node.inputs[key]] = array.reshape(arrays[node.inputs[key]].shape)
     return arrays
 
 

@@ -12,7 +12,7 @@ from tvm_acl.core.errors import brief, require
 from tvm_acl.core.graph import Buildable, Graph, Node
 
 
-def reference(op: Any, *positional: Any, **arrays: Any) -> Any:
+def reference(op: Any, /, *positional: Any, **arrays: Any) -> Any:
     """What `op` gives for these inputs: an array, or arrays by name if it has several outputs.
 
     Floats are computed in F64 and rounded once. Integers follow ACL's rounding, bit for bit.

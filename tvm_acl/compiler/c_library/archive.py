@@ -2,8 +2,11 @@
 
 import dataclasses
 import tempfile
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
+
+import numpy as np
 
 from tvm_acl.compiler.c_library.header import Interface
 from tvm_acl.compiler.c_library.source import source
@@ -21,7 +24,7 @@ def c_library(code: Code, program: Program, name: str, embed: bool) -> dict[str,
     recipe = code.recipe
     interface = Interface(name, recipe, code.plan, embed)
     if embed:
-        data = {PACKED: _packed(code, program)}
+        data = {PACKED: packed_constants(code, program.constants)}
     else:
         data = {Slot("constant", key): x.tobytes() for key, x in recipe.own_constants.items()}
     file_names = {slot: f"{number}.bin" for number, slot in enumerate(data)}
@@ -57,9 +60,9 @@ def _make_object(arch: str, name: str, folder: Path) -> None:
     objcopy.run("--strip-debug", *public, "linked", f"{name}.o", cwd=folder)
 
 
-def _packed(code: Code, program: Program) -> bytes:
+def packed_constants(code: Code, given: Mapping[str, np.ndarray]) -> bytes:
     """What `prepare` would leave on the target. It only moves data, so this machine can run it."""
     module = load_library(code.preparation_for_host())
-    constants = {**program.constants, **code.recipe.own_constants}
+    constants = {**given, **code.recipe.own_constants}
     arrays = [constants[name] for name in code.plan.constants]
     return pack_constants(module, arrays, code.plan.size("packed")).tobytes()

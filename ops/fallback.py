@@ -1,0 +1,106 @@
+"""Fallback: a piece of a model for which we have no operator, as TVM defines it."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tvm
+import tvm_ffi
+from tvm import s_tir, te, tirx
+
+from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.errors import ValidationError, require
+from tvm_acl.core.tensor_info import MAX_RANK, TensorInfo
+from tvm_acl.ops.operator import Operator, Stage, Tensors
+
+
+@dataclass(frozen=True)
+class Fallback(Operator):
+    """A tensor of a type or a rank that `TensorInfo` lacks is described as its bytes."""
+
+    name = "fallback"
+    _operands = ()
+
+    label: str
+    """The Relax operators that it is made of."""
+    definition: str = dataclasses.field(repr=False)
+    """The function, as TVM's JSON. Only the TVM that wrote it is sure to read it."""
+    sources: tuple[TensorInfo, ...]
+    dst: TensorInfo
+
+    @classmethod
+    def of(cls, label: str, function: tirx.PrimFunc, inputs: int, result: int) -> "Fallback":
+        """The parameters after the first `inputs` are results, of which one is kept."""
+        calls: list[Any] = []
+        tvm_ffi.structural_walk(function.body, (tvm.ir.Call, calls.append))
+        require(
+            isinstance(function.body, s_tir.SBlockRealize)
+            and not any("packed" in getattr(call.op, "name", "") for call in calls),
+            f"unsupported operator {label}: TVM has no loops for it, only a call of its runtime",
+        )
+        results = list(function.params[inputs:])
+        parameters = [*function.params[:inputs], results.pop(result)]
+        root = function.body.block
+        root = s_tir.SBlock([], [], [], "root", root.body, None, [*root.alloc_buffers, *results])
+        function = tirx.PrimFunc(parameters, s_tir.SBlockRealize([], True, root))
+        function = function.with_attr({"s_tir": True, "tirx.noalias": True})
+        *sources, dst = map(_describe, parameters)
+        return cls(label, tvm.ir.save_json(function), tuple(sources), dst)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Fallback":
+        sources = tuple(TensorInfo(**fields) for fields in data["sources"])
+        return cls(data["label"], data["definition"], sources, TensorInfo(**data["dst"]))
+
+    @property
+    def inputs(self) -> dict[str, TensorInfo]:
+        return {f"src_{position}": info for position, info in enumerate(self.sources)}
+
+    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+        return ()
+
+    def prim_func(self, layout: Any = None) -> tirx.PrimFunc:
+        try:
+            return tvm.ir.load_json(self.definition)
+        except Exception:
+            raise ValidationError(
+                f"the layer {self.label} is stored in a form that this TVM cannot read: "
+                "build the model again from its file"
+            ) from None
+
+    def run_unscheduled(self, *arrays: np.ndarray) -> np.ndarray:
+        """What stock TVM's build of the definition gives on this machine."""
+        result = self.dst.allocate()
+        tensors = [
+            tvm.runtime.tensor(
+                np.ascontiguousarray(array).reshape(-1).view(str(x.dtype)).reshape(_shape(x))
+            )
+            for array, x in zip((*arrays, result), self.prim_func().params, strict=True)
+        ]
+        self._unscheduled(*tensors)
+        return np.asarray(tensors[-1].numpy().reshape(-1).view(result.dtype).reshape(result.shape))
+
+    @cached_property
+    def _unscheduled(self) -> Any:
+        return tirx.build(self.prim_func().with_attr("global_symbol", "main"), "llvm")
+
+    def _configure(self) -> None:
+        pass
+
+    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        raise ValidationError("a fallback is loops, not a tensor expression: use prim_func()")
+
+
+def _shape(buffer: Any) -> tuple[int, ...]:
+    return tuple(map(int, buffer.shape))
+
+
+def _describe(buffer: Any) -> TensorInfo:
+    shape, dtype = _shape(buffer), np.dtype(str(buffer.dtype))
+    if all(dtype != known.numpy for known in DataType):
+        return TensorInfo((math.prod(shape) * dtype.itemsize,), DataType.U8)
+    return TensorInfo(shape if 1 <= len(shape) <= MAX_RANK else (math.prod(shape),), dtype)

@@ -1,0 +1,163 @@
+"""Rewriting Relax's dataflow blocks, one call at a time."""
+
+import collections
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import relax, tirx
+
+Expr = Any
+Shape = tuple[int, ...]
+Rule = Callable[["Flow", Expr], Expr | None]
+"""From a call to an expression of the same type and value, or None to leave it be."""
+Rules = Mapping[str, Rule]
+"""By `name_of` the calls that they are for."""
+
+
+class Flow:
+    """The part of a block that has been rewritten so far, into which rules look back.
+
+    Each variable keeps its identity and gets a new value, so nothing outside the block changes.
+    Only calls whose tensors all have known sizes meet the rules.
+    """
+
+    def __init__(self, module: tvm.IRModule, rules: Rules, uses: Mapping[Expr, int]) -> None:
+        self.module = module
+        self.bindings: list[Any] = []
+        self._rules, self._uses = rules, uses
+        self._values: dict[Expr, Expr] = {}
+        self._fixed: set[Expr] = set()
+        self._builder = relax.BlockBuilder(module)
+
+    def value(self, expr: Expr) -> Expr:
+        """What a variable stands for, if this block defines it."""
+        while expr in self._values:
+            expr = self._values[expr]
+        return expr
+
+    def call(self, expr: Expr, *names: str) -> Expr | None:
+        """The call that gives `expr`, if it has one of these names."""
+        value = self.value(expr)
+        return value if name_of(value) in names else None
+
+    def is_unshared(self, expr: Expr) -> bool:
+        """Does nothing else read this value?"""
+        while expr in self._values:
+            if self._uses.get(expr, 1) > 1:
+                return False
+            expr = self._values[expr]
+        return True
+
+    def is_fixed(self, expr: Expr) -> bool:
+        """Does it depend on constants alone?"""
+        return all(variable in self._fixed for variable in _variables(expr))
+
+    def emit(self, expr: Expr) -> Expr:
+        """A variable or a constant for `expr`. The calls within it meet the rules too."""
+        if isinstance(expr, relax.Tuple):
+            return self._builder.normalize(relax.Tuple([self.emit(x) for x in expr.fields]))
+        if not isinstance(expr, relax.Call | relax.TupleGetItem):
+            return expr
+        if isinstance(expr, relax.Call):
+            expr = with_arguments(expr, *map(self.emit, expr.args))
+        else:
+            expr = relax.TupleGetItem(self.emit(expr.tuple_value), expr.index)
+        expr = self._builder.normalize(expr)
+        variable = relax.DataflowVar("lv", expr.ty)
+        self.bind(variable, expr)
+        return variable
+
+    def bind(self, variable: Expr, value: Expr) -> None:
+        rule = self._rules.get(name_of(value))
+        replacement = rule(self, value) if rule and _has_known_sizes(value) else None
+        self._values[variable] = value if replacement is None else self.emit(replacement)
+        if self.is_fixed(value):
+            self._fixed.add(variable)
+        self.bindings.append(relax.VarBinding(variable, self._values[variable]))
+
+
+def rewrite(module: tvm.IRModule, rules: Rules) -> tvm.IRModule:
+    """Apply the rules in each function's own dataflow blocks, and drop what is then unused."""
+    module = module.clone()
+    for name, function in module.functions_items():
+        if not isinstance(function, relax.Function) or _is_for_another_backend(function):
+            continue
+        uses = collections.Counter(_reads(function.body))
+        blocks = [_rewritten(x, Flow(module, rules, uses)) for x in function.body.blocks]
+        body = relax.BlockBuilder(module).normalize(relax.SeqExpr(blocks, function.body.body))
+        module[name] = relax.analysis.remove_all_unused(
+            relax.Function(function.params, body, function.ret_ty, function.is_pure, function.attrs)
+        )
+    return relax.transform.CanonicalizeBindings()(module)
+
+
+def name_of(value: Expr) -> str:
+    """An operator's name without "relax.", or the name of the packed function that is called."""
+    if isinstance(value, relax.TupleGetItem):
+        return "item"
+    if not (isinstance(value, relax.Call) and isinstance(value.op, tvm.ir.Op)):
+        return ""
+    name = str(value.op.name).removeprefix("relax.")
+    return str(getattr(value.args[0], "global_symbol", name)) if name == "call_dps_packed" else name
+
+
+def with_arguments(call: Expr, *arguments: Expr) -> Expr:
+    return relax.Call(call.op, list(arguments), call.attrs, call.ty_args)
+
+
+def shape_of(expr: Expr) -> Shape:
+    return integers(expr.ty.shape.values)
+
+
+def dtype_of(expr: Expr) -> str:
+    return str(expr.ty.dtype)
+
+
+def integers(values: Any) -> Shape:
+    return tuple(int(value) for value in values)
+
+
+def is_static(kind: Any) -> bool:
+    """Is this the type of a tensor with known sizes, none of them 0?"""
+    return (
+        isinstance(kind, relax.TensorType)
+        and isinstance(kind.shape, relax.ShapeExpr)
+        and all(isinstance(size, tirx.IntImm) and size.value > 0 for size in kind.shape.values)
+    )
+
+
+def _has_known_sizes(value: Expr) -> bool:
+    arguments = value.args if isinstance(value, relax.Call) else []
+    kinds = [kind for x in arguments for kind in getattr(x.ty, "fields", [x.ty])]
+    return is_static(value.ty) and all(
+        is_static(x) for x in kinds if isinstance(x, relax.TensorType)
+    )
+
+
+def _is_for_another_backend(function: relax.Function) -> bool:
+    return any(key in (function.attrs or ()) for key in ("Codegen", "Composite", "Primitive"))
+
+
+def _rewritten(block: Any, flow: Flow) -> Any:
+    if not isinstance(block, relax.DataflowBlock):
+        return block
+    for binding in block.bindings:
+        if isinstance(binding, relax.VarBinding):
+            flow.bind(binding.var, binding.value)
+        else:
+            flow.bindings.append(binding)
+    return relax.DataflowBlock(flow.bindings)
+
+
+def _reads(body: relax.SeqExpr) -> Iterator[Expr]:
+    """Each variable, once for every binding that reads it."""
+    for value in (*(x.value for block in body.blocks for x in block.bindings), body.body):
+        yield from _variables(value)
+
+
+def _variables(expr: Expr) -> set[Expr]:
+    found: set[Expr] = set()
+    tvm_ffi.structural_walk(expr, (tvm.ir.Var, found.add))
+    return found

@@ -1,0 +1,70 @@
+"""A module's layers run one at a time, to check each and to cost each.
+
+Each is built alone with the schedule and the knobs that it has in the whole: it is the same code.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.module import Module
+from tvm_acl.core.graph import Node
+from tvm_acl.devices.device import Device
+from tvm_acl.oracle.compare import mismatch
+from tvm_acl.oracle.reference import operands
+from tvm_acl.runtime.executable import Executable
+from tvm_acl.tuning.cycles import model_module
+
+
+@dataclass(frozen=True)
+class LayerRun:
+    node: Node
+    module: Module
+    loaded: Executable
+    operands: Mapping[str, np.ndarray]
+    """What the layers before it gave on the device, and its constants."""
+    result: np.ndarray
+
+    @property
+    def inputs(self) -> dict[str, np.ndarray]:
+        return {name: self.operands[name] for name in self.module.inputs}
+
+    def modelled_cost(self) -> tuple[int, str]:
+        """And its unit, which is instructions for a core that has no sound model."""
+        profile = model_module(self.module, self.inputs)[1]
+        if profile.cycles is None:
+            return profile.instructions, "instructions"
+        return profile.cycles, "modelled cycles"
+
+
+def run_layers(
+    module: Module, device: Device, inputs: Mapping[str, np.ndarray]
+) -> Iterator[LayerRun]:
+    recipe = module._recipe
+    values = {**inputs, **module.constants, **recipe.graph.weights}
+    for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
+        arrays = operands(node, values)
+        fixed = tuple(key for key in node.op.inputs if key in choice.job.constants)
+        alone = dataclasses.replace(recipe, op=node.op, constants=fixed, choices=(choice,))
+        layer = Module(Code(alone), {key: arrays[key] for key in fixed})
+        loaded = device.load(layer)
+        values[node.output] = loaded(*(arrays[key] for key in layer.inputs))
+        yield LayerRun(node, layer, loaded, arrays, values[node.output])
+
+
+def first_mismatch(runs: Sequence[LayerRun], outputs: Mapping[str, np.ndarray]) -> str | None:
+    """None if every layer is right for its own input, and together they give `outputs` exactly.
+
+    One tolerance for the outputs would have to be loose: a tie that an early 8-bit layer may round
+    either way can move them by many steps.
+    """
+    for run in runs:
+        if message := mismatch(run.node.op, run.result, run.operands):
+            return f"layer {run.node.name}: {message}"
+        whole = outputs.get(run.node.output)
+        if whole is not None and not np.array_equal(whole.ravel(), run.result.ravel(), True):
+            return f"{run.node.output} differs from what the layers give one at a time"
+    return None

@@ -1,0 +1,28 @@
+"""NumPy knows nothing of a fallback. Its reference is its own definition, without a schedule."""
+
+from typing import Any
+
+import numpy as np
+
+_RELATIVE_ERROR = {"float32": 1e-5, "float16": 1e-2}
+"""Of the largest result: targets differ in their fused multiplies and their `exp`."""
+
+
+def reference(op: Any, **arrays: np.ndarray) -> np.ndarray:
+    return np.asarray(op.run_unscheduled(*(arrays[name] for name in op.inputs)))
+
+
+def sample(op: Any, generator: np.random.Generator) -> dict[str, np.ndarray]:
+    """Wide integers are mostly indices, and plain bytes may be booleans: 0 and 1 suit both."""
+    return {
+        name: generator.integers(0, 2, info.shape, info.dtype.numpy)
+        for (name, info), stored in zip(op.inputs.items(), op.prim_func().params, strict=False)
+        if str(stored.dtype) in ("bool", "int32", "int64")
+    }
+
+
+def tolerance(op: Any, want: np.ndarray, **arrays: np.ndarray) -> Any:
+    if want.dtype.kind != "f":
+        return int("quantize" in op.label.split("_"))
+    largest = float(np.abs(want[np.isfinite(want)]).max(initial=0))
+    return largest * _RELATIVE_ERROR[want.dtype.name]
