@@ -31,8 +31,16 @@ class Primitive:
         return tirx.call_intrin(dtype, self.name, first, *rest)
 
     def lower(self, target: str, rule: Callable[..., Expr]) -> None:
-        """Use `rule(*operands)` on a TVM target such as "llvm.aarch64"."""
-        tirx.op.register_intrin_lowering(self.name, target, f=lambda call: rule(*call.args))
+        """Use `rule(*operands)` on a TVM target, unless it gives None.
+
+        TVM asks "llvm" first, then "llvm.aarch64", and lastly "default".
+        """
+
+        def lowered(call: Expr) -> Expr:
+            result = rule(*call.args)
+            return call if result is None else result
+
+        tirx.op.register_intrin_lowering(self.name, target, f=lowered)
 
 
 def element_type(value: Expr) -> str:

@@ -174,7 +174,9 @@ class Product:
         """[batch, panel, segment, step, row unit, depth unit, r, d]. The last row repeats."""
         batches, rows, _, depth, segments = self.extents
         unit, steps = tiling.unit, ceil_div(units, tiling.step)
-        readable = round_up(depth, tiling.step_depth) if self.lhs_has_slack else depth
+        # Slack inside a unit meets zeros, and an infinity there would still make a NaN.
+        harmless = unit.depth == 1 or not tiling.lhs_type.startswith("float")
+        readable = round_up(depth, tiling.step_depth) if self.lhs_has_slack and harmless else depth
 
         def element(b: Expr, p: Expr, s: Expr, step: Expr, *within: Expr) -> Expr:
             i, g, r, d = within

@@ -162,7 +162,7 @@ class Winograd:
 def _pick(
     index: Expr, transform: Callable[[Sequence[Expr]], list[Expr]], axis: CookToom, value: Element
 ) -> Expr:
-    """One element of a transformed line. Unrolling the loop over `index` leaves no choice to make."""
+    """One element of a transformed line. Unrolling the loop over `index` settles the choice."""
     *others, picked = transform([value(n) for n in range(axis.size)])
     for n, other in enumerate(others):
         picked = tirx.Select(tirx.EQ(tirx.convert(index), n), other, picked)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import tvm
 from tvm import s_tir, tirx
 from tvm.ir import Range
 
@@ -37,6 +38,15 @@ class Instruction:
 
 def llvm(name: str, dtype: str, *operands: Expr) -> Expr:
     return tirx.call_llvm_pure_intrin(dtype, f"llvm.{name}", *operands)
+
+
+def compiling_for(feature: str) -> bool:
+    """While a primitive is lowered: does the target have this feature?"""
+    target = tvm.target.Target.current(allow_none=True)
+    if target is None:
+        return False
+    baseline = "neon" if "aarch64" in str(target.attrs.get("mtriple")) else "sse2"
+    return feature == baseline or f"+{feature}" in target.attrs.get("mattr", ())
 
 
 def repeated(word: Expr, count: int) -> Expr:

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tvm_acl.core.target import Target
+from tvm_acl.ops import primitives
+from tvm_acl.ops.indexing import dtype_of
 from tvm_acl.schedules.cpu import neon, x86
-from tvm_acl.schedules.cpu.instruction import Instruction
+from tvm_acl.schedules.cpu.instruction import Instruction, llvm
+
+primitives.saturating_add.lower("llvm", lambda x, y: llvm("sadd.sat", dtype_of(x), x, y))
 
 
 @dataclass(frozen=True)

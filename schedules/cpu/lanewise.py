@@ -7,7 +7,6 @@ and any other width keeps the plain arithmetic.
 from collections.abc import Callable, Mapping
 
 import numpy as np
-import tvm
 from tvm import tirx
 
 from tvm_acl.ops import words
@@ -15,7 +14,7 @@ from tvm_acl.ops.add import multiply_q15
 from tvm_acl.ops.indexing import Expr, dtype_of
 from tvm_acl.ops.pooling import larger
 from tvm_acl.ops.primitives import Primitive, element_type, lanes
-from tvm_acl.schedules.cpu.instruction import llvm
+from tvm_acl.schedules.cpu.instruction import compiling_for, llvm
 
 Intrinsics = Mapping[tuple[int, str], str]
 """By their bits and the feature that they need, widest first."""
@@ -26,21 +25,13 @@ def _lower(primitive: Primitive, intrinsics: Intrinsics, call: Callable[..., Exp
         dtype, total = element_type(operands[0]), lanes(operands[0])
         for (bits, feature), name in intrinsics.items():
             count = bits // 8 // np.dtype(dtype).itemsize
-            if total % count == 0 and _has(feature):
+            if total % count == 0 and compiling_for(feature):
                 pieces = zip(*(_cut(operand, count) for operand in operands), strict=True)
                 results = [call(name, f"{dtype}x{count}", *piece) for piece in pieces]
                 return tirx.Shuffle(results, list(range(total)))
-        return primitive.meaning(*operands)
+        return None
 
     primitive.lower("llvm", rule)
-
-
-def _has(feature: str) -> bool:
-    target = tvm.target.Target.current(allow_none=True)
-    if target is None:
-        return False
-    baseline = "neon" if "aarch64" in str(target.attrs.get("mtriple")) else "sse2"
-    return feature == baseline or f"+{feature}" in target.attrs.get("mattr", ())
 
 
 def _cut(vector: Expr, count: int) -> list[Expr]:

@@ -49,7 +49,7 @@ def _lower(primitive: primitives.Primitive, name: str, only: Collection[str] = (
     def rule(*operands: Expr) -> Expr:
         dtype = dtype_of(operands[0])
         usable = not only or dtype in only
-        return llvm(name, dtype, *operands) if usable else primitive.meaning(*operands)
+        return llvm(name, dtype, *operands) if usable else None
 
     primitive.lower("llvm.aarch64", rule)
 
@@ -60,4 +60,3 @@ _lower(primitives.at_most, "minimum")
 _lower(primitives.multiply_q31, "aarch64.neon.sqrdmulh", _WORDS)
 _lower(primitives.rounding_shift, "aarch64.neon.srshl", _WORDS)
 _lower(primitives.saturating_shift, "aarch64.neon.sqshl", _WORDS)
-_lower(primitives.saturating_add, "sadd.sat")

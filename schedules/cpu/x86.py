@@ -8,7 +8,7 @@ from tvm import tirx
 from tvm_acl.ops import primitives
 from tvm_acl.ops.indexing import Expr, dtype_of
 from tvm_acl.ops.product import Unit
-from tvm_acl.schedules.cpu.instruction import Instruction, llvm, repeated
+from tvm_acl.schedules.cpu.instruction import Instruction, compiling_for, llvm, repeated
 
 _PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
 
@@ -41,8 +41,8 @@ def instructions(features: Collection[str], vector_bytes: int) -> tuple[Instruct
 
 def _multiply_q31(x: Expr, multiplier: Expr) -> Expr:
     """pmuldq multiplies the even lanes. With the odd ones shifted there, no lane need move far."""
-    if primitives.lanes(x) < 4 or primitives.lanes(x) % 2:
-        return primitives.multiply_q31.meaning(x, multiplier)
+    if not compiling_for("sse2") or primitives.lanes(x) < 4 or primitives.lanes(x) % 2:
+        return None
     count = primitives.lanes(x) // 2
     pairs = [tirx.reinterpret(f"int64x{count}", words) for words in (x, multiplier)]
 
@@ -55,4 +55,3 @@ def _multiply_q31(x: Expr, multiplier: Expr) -> Expr:
 
 
 primitives.multiply_q31.lower("llvm", _multiply_q31)
-primitives.saturating_add.lower("llvm", lambda x, y: llvm("sadd.sat", dtype_of(x), x, y))

@@ -11,7 +11,7 @@ from tvm_acl.oracle.data import random_inputs
 
 def convolution(kernel, channels=32, dtype="f32", **parameters):
     src = acl.TensorInfo((1, 20, 19, channels), dtype, layout="NHWC")
-    weights = acl.TensorInfo((channels, *kernel, channels), dtype)
+    weights = acl.TensorInfo((19, *kernel, channels), dtype)
     return acl.GEMMConvolution(src, weights, **{"fast_math": True} | parameters)
 
 
@@ -34,7 +34,7 @@ def test_it_is_the_default_where_it_pays():
         return acl.build(op, constants={"weights": op.weights.allocate()}).knobs.winograd
 
     assert tile(convolution((3, 3))) != (1, 1)
-    assert tile(convolution((3, 3), channels=1)) == (1, 1)
+    assert tile(convolution((3, 3), channels=2)) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 import tvm_acl as acl
 from tests.support.harness import I8MM, SCHEDULES, TARGETS
+from tvm_acl.schedules.builtin import builtin
 
 targets = st.sampled_from([*TARGETS, I8MM])
 schedules = st.sampled_from(SCHEDULES)
@@ -59,3 +60,18 @@ def check_somehow(harness, op, data, **options):
     """On any target, with any of the inputs constant, on any number of threads."""
     target, fixed = data.draw(targets), data.draw(constants(op))
     harness.check(op, target, constants=fixed, threads=data.draw(threads), **options)
+
+
+def knobs(op, target="host"):
+    """Any point of the space that tuning searches."""
+    target = acl.Target.parse(target)
+    space = builtin(op, target).space_for(acl.Job(op, target))
+    return st.fixed_dictionaries({name: st.sampled_from(x) for name, x in space.items()})
+
+
+def in_layout(layout, n, y, x, c):
+    return (n, y, x, c) if layout == "NHWC" else (n, c, y, x)
+
+
+def pairs(*values):
+    return st.tuples(*[st.sampled_from(values)] * 2)

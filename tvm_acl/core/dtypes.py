@@ -22,6 +22,7 @@ class DataType(str, Enum):
     S16 = "s16", "int16"
     U32 = "u32", "uint32"
     S32 = "s32", "int32"
+    S64 = "s64", "int64"
     F16 = "f16", "float16"
     F32 = "f32", "float32"
     QASYMM8 = "qasymm8", "uint8"

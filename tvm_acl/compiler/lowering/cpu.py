@@ -12,6 +12,7 @@ from tvm import tirx
 
 from tvm_acl.compiler.lowering import tasks, walk
 from tvm_acl.compiler.lowering.edges import split_edges
+from tvm_acl.compiler.lowering.indices import rejoin_indices
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
 from tvm_acl.compiler.lowering.walk import Buffer
 from tvm_acl.core.arithmetic import round_up
@@ -19,7 +20,7 @@ from tvm_acl.core.errors import require
 from tvm_acl.core.tensor_info import ALIGNMENT
 
 FAULT = "fault"
-"""A nest that leaves a non-zero S32 in the buffer of this name ends the call with that code."""
+"""A nest that leaves a non-zero S32 in the buffer of this name ends the call, which returns -1."""
 
 _STACK_LIMIT = 2048
 """Larger buffers go to scratch memory."""
@@ -54,13 +55,13 @@ def lower_nest(nest: Nest, strides: Mapping[Buffer, tuple[int, ...]], threads: i
     )
     body = split_edges(walk.substitute(body, views))
     faults = [views[buffer] for buffer in nest.writes if buffer.name == FAULT]
-    status = tirx.BufferLoad(faults[0], [0] * len(faults[0].shape)) if faults else 0
-    function = c_function([*pointers, task], [*declarations, body], status)
+    function = c_function([*pointers, task], [*declarations, body, *map(_stop_if, faults)])
     transform = tirx.transform
     function = walk.run_passes(function, transform.ConvertSSA(), transform.StmtSimplify())
+    shared = function.with_body(tasks.share(function.body, task, count))
+    function = walk.run_passes(shared, transform.FlattenBuffer())
     function = walk.run_passes(
-        function.with_body(tasks.share(function.body, task, count)),
-        transform.FlattenBuffer(),
+        function.with_body(rejoin_indices(function.body)),
         transform.VectorizeLoop(),
         transform.UnrollLoop(),
         transform.RemoveNoOp(),
@@ -68,8 +69,8 @@ def lower_nest(nest: Nest, strides: Mapping[Buffer, tuple[int, ...]], threads: i
     return StepFunction(function, count, tuple((x.name, size * count) for x, size in sizes.items()))
 
 
-def c_function(params: list[Any], body: list[tirx.Stmt], status: Any = 0) -> tirx.PrimFunc:
-    ending = tirx.Return(tirx.const(status, "int32") if isinstance(status, int) else status)
+def c_function(params: list[Any], body: list[tirx.Stmt]) -> tirx.PrimFunc:
+    ending = tirx.Return(tirx.const(0, "int32"))
     function = tirx.PrimFunc(params, walk.sequence([*body, ending]), tvm.ir.PrimType("int32"))
     return function.with_attr({"calling_conv": _PLAIN_C, "tirx.noalias": True, "s_tir": True})
 
@@ -81,6 +82,13 @@ def copy_nest(dtype: str, size: int) -> Nest:
     i = tirx.Var("i", "int32")
     store = tirx.BufferStore(copy, tirx.BufferLoad(source, [i]), [i])
     return Nest.of(tirx.For(i, 0, count, tirx.ForKind.SERIAL, store))
+
+
+def _stop_if(fault: Buffer) -> tirx.Stmt:
+    """A plain C function may `Return` only 0. This builtin is a bare `return -1`."""
+    raised = tirx.BufferLoad(fault, [0] * len(fault.shape)) != 0
+    stop = tirx.call_intrin("int32", "tirx.tvm_throw_last_error")
+    return tirx.IfThenElse(raised, tirx.Evaluate(stop), None)
 
 
 def _view(buffer: Buffer, strides: tuple[int, ...] | None) -> Buffer:

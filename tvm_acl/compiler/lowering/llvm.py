@@ -25,7 +25,9 @@ def generate(target: Target, steps: Functions, entries: Functions) -> tvm.runtim
     module = _module(entries, machine)
     module = transform.LowerTVMBuiltin()(transform.MakePackedAPI()(module))
     module.update(_module(steps, machine))
-    return codegen_build(transform.LowerIntrin()(module), machine)
+    with machine:  # a primitive's lowering may ask for its features
+        module = transform.LowerIntrin()(module)
+    return codegen_build(module, machine)
 
 
 def entry_points(plan: Plan) -> dict[str, tirx.PrimFunc]:

@@ -1,0 +1,106 @@
+"""What a module accepts from its caller, and what it refuses."""
+
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tvm_acl as acl
+from tvm_acl.oracle.data import random_inputs
+
+SQUARE = acl.TensorInfo((40, 40), "f32")
+GEMM = acl.GEMM(SQUARE, SQUARE)
+A, B = random_inputs(GEMM).values()
+
+
+@pytest.fixture(scope="module", params=["here", "qemu"])
+def run(request):
+    if request.param == "here":
+        yield acl.build(GEMM)
+        return
+    with acl.connect("qemu") as device:
+        yield device.load(acl.build(GEMM, "cortex-a53"))
+
+
+def shifted(array, offset):
+    view = np.ndarray(array.shape, array.dtype, bytearray(array.nbytes + offset), offset)
+    view[...] = array
+    return view
+
+
+def read_only(array):
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+
+
+FORMS = {
+    "one byte off": lambda x: shifted(x, 1),
+    "one element off": lambda x: shifted(x, 4),
+    "column-major": np.asfortranarray,
+    "every other": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+    "backwards": lambda x: x[::-1].copy()[::-1],
+    "big-endian": lambda x: x.astype(">f4"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_any_memory_layout(run, form):
+    out = form(np.zeros_like(A))
+    assert run(form(A), b=form(B), out=out) is out
+    np.testing.assert_allclose(out, A @ B, atol=1e-5)
+
+
+def test_read_only_and_broadcast_inputs(run):
+    b = np.broadcast_to(B[0], B.shape)
+    np.testing.assert_allclose(run(read_only(A), b), A @ b, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "named", "message"),
+    [
+        ((A[:5], B), {}, r"a has shape \(5, 40\), but must have shape \(40, 40\)"),
+        ((A, B.astype(float)), {}, "b has dtype float64"),
+        ((A,), {}, "missing input 'b'"),
+        ((A, B, B), {}, "3 arrays"),
+        ((A,), {"a": A}, "given twice"),
+        ((A,), {"bb": B}, "did you mean 'b'"),
+        ((A, B), {"out": A}, "out overlaps a"),
+        ((A, B), {"out": B[::-1]}, "out overlaps b"),
+        ((A, B), {"out": read_only(A)}, "read-only"),
+        ((A, B), {"out": A.tolist()}, "an array to fill"),
+    ],
+)
+def test_the_cause_is_named(run, arrays, named, message):
+    with pytest.raises(acl.ValidationError, match=message):
+        run(*arrays, **named)
+
+
+def test_constants_are_copied_and_no_call_takes_them():
+    b = B.copy()
+    module = acl.build(GEMM, constants={"b": b})
+    b[...] = 0
+    np.testing.assert_allclose(module(A), A @ B, atol=1e-5)
+    with pytest.raises(acl.ValidationError, match="is a constant"):
+        module(A, b=b)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_calls_from_several_threads(threads):
+    module = acl.build(GEMM, schedule="acl", threads=threads)
+    assert module.scratch_size
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda n: module(A * n, B), range(200)))
+    for n, result in enumerate(results):
+        np.testing.assert_array_equal(result, module(A * n, B))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_calls_after_its_parent_used_threads():
+    module = acl.build(GEMM, threads=2)
+    want = module(A, B)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(module(A, B), want), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -1,0 +1,44 @@
+"""Undoing the arithmetic that fusing loops leaves in an address.
+
+A fused loop `f` reaches a dense buffer as `f // 96 * 96 + f % 96`. Once `f` is split as well, TVM
+simplifies the two terms apart and no longer sees that they are just `f`; a vector of such addresses
+is loaded lane by lane.
+"""
+
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import sym, tirx
+from tvm.ir import Range
+
+from tvm_acl.compiler.lowering.walk import find
+
+
+def rejoin_indices(body: tirx.Stmt) -> tirx.Stmt:
+    """For flat buffers, in SSA form. An index changes only if all its divisions cancel."""
+    if not find(body, tirx.FloorMod):
+        return body
+    analyzer = sym.Analyzer()
+    for loop in find(body, tirx.For):
+        analyzer.bind(loop.loop_var, Range.from_min_extent(loop.min, loop.extent), True)
+
+    def expanded(remainder: tirx.FloorMod) -> Any:
+        return remainder.a - analyzer.simplify(remainder.a // remainder.b) * remainder.b
+
+    def rejoined(index: Any) -> Any:
+        if not find(index, tirx.FloorMod):
+            return index
+        plain = analyzer.simplify(tvm_ffi.structural_map(index, (tirx.FloorMod, expanded)))
+        return index if find(plain, tirx.FloorDiv, tirx.FloorMod) else plain
+
+    return tvm_ffi.structural_map(
+        body,
+        [
+            (tvm.ir.TensorLoad, lambda x: tirx.BufferLoad(x.source, [*map(rejoined, x.indices)])),
+            (
+                tirx.BufferStore,
+                lambda x: tirx.BufferStore(x.buffer, x.value, [*map(rejoined, x.indices)]),
+            ),
+        ],
+    )
