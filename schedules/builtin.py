@@ -1,7 +1,7 @@
 """Finding the built-in schedules.
 
 `cpu/NAME.py` and `opencl/NAME.py` hold those of the operator called NAME: `DEFAULT`, and `ACL` if
-that is another.
+that is another. On OpenCL, an operator without a file takes `generic`.
 """
 
 import importlib
@@ -26,7 +26,9 @@ def is_builtin(schedule: Schedule, op: Any, target: Target) -> bool:
 def _schedules(op: Any, target: Target) -> tuple[Schedule, ...]:
     folder = f"{__package__}.{'opencl' if target.opencl else 'cpu'}"
     home = f"{folder}.{op.name}"
-    if not (importlib.util.find_spec(folder) and importlib.util.find_spec(home)):
-        return ()
+    if not importlib.util.find_spec(home):
+        if not target.opencl:
+            return ()
+        home = f"{folder}.generic"
     module = importlib.import_module(home)
     return module.DEFAULT, getattr(module, "ACL", module.DEFAULT)

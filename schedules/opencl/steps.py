@@ -7,35 +7,63 @@ Split freely by sizes that do not divide: a vector loop stays vector code wherev
 inside. Loads and stores are aligned wherever their indices show that they can be.
 """
 
-import math
 from collections.abc import Sequence
 
 from tvm import s_tir
 
-from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.target import Gpu, Target
 from tvm_acl.core.window import Window
-from tvm_acl.schedules.steps import Block, Loop, extent, split_by_window, vectorize_tile
+from tvm_acl.schedules.steps import (
+    Block,
+    Loop,
+    extent,
+    has_block,
+    pack,
+    split_by_window,
+    vectorize_tile,
+)
 
-__all__ = ["bind_window", "bind_work_items", "gpu_of", "map_elements", "peel_last"]
+__all__ = [
+    "bind_window", "bind_work_items", "gpu_of", "inline", "map_elements", "reduce_privately",
+]  # fmt: skip
 
-PEEL_LAST = "acl.peel_last"
+DOT_PRODUCT = "acl.dot_product"
+"""Marks a loop of four iterations that adds up the products of adjacent S8 in S32."""
+PREFETCH = "acl.prefetch"
+"""Marks a loop whose copies into local memory are loaded an iteration early, into registers."""
 VECTOR_BYTES = 16
 
 
 def gpu_of(target: Target) -> Gpu:
     """The family, and the limits to keep to."""
-    return target.gpu or usual_gpu(target)
+    return target.gpu or target.usual_gpu
 
 
-def bind_work_items(sch: s_tir.Schedule, loops: Sequence[Loop], target: Target) -> Loop:
+def power_of_two_up_to(limit: int) -> int:
+    return 1 << max(limit, 1).bit_length() - 1
+
+
+def power_of_two_from(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def inline(sch: s_tir.Schedule, *names: str) -> None:
+    """Those of these blocks that the definition has."""
+    for name in names:
+        if has_block(sch, name):
+            sch.compute_inline(name)
+
+
+def bind_work_items(
+    sch: s_tir.Schedule, loops: Sequence[Loop], target: Target, size: int = 0
+) -> Loop:
     """One work-item for each iteration of these outermost loops; neighbours share the last.
 
+    A work-group has `size` at most; by default all that the target allows.
     Returns the work-item's loop.
     """
     fused = sch.fuse(*loops)
-    count = extent(sch, fused)
-    size = min(gpu_of(target).work_items, 1 << (count - 1).bit_length())
+    size = min(size or gpu_of(target).work_items, power_of_two_from(extent(sch, fused)))
     group, item = sch.split(fused, [None, size])
     sch.bind(group, "blockIdx.x")
     sch.bind(item, "threadIdx.x")
@@ -54,35 +82,43 @@ def bind_window(
 
 
 def map_elements(
-    sch: s_tir.Schedule, block: Block, target: Target, lanes: int = 0, vectors: int = 1
+    sch: s_tir.Schedule, block: Block, target: Target, lanes: int = 0, size: int = 0
 ) -> Loop:
-    """Each work-item writes `vectors` vectors along the last spatial axis, and runs any reduction.
+    """Each work-item writes one vector along the last spatial axis, and runs any reduction for it.
 
-    A vector has `lanes`; by default 16 bytes. One work-item's vectors lie a work-group apart, so
-    that neighbours always touch adjacent memory. Returns the loop of one vector's producers.
+    A vector has `lanes`; by default 16 bytes. Returns the work-item's loop.
     """
     block = sch.get_sblock(block) if isinstance(block, str) else block
     statement, loops = sch.get(block), sch.get_loops(block)
-    spatial = sum(variable.iter_type == variable.DataPar for variable in statement.iter_vars)
-    *outer, last = loops[:spatial]
-    lanes = lanes or VECTOR_BYTES * 8 // statement.writes[0].source.dtype.bits
-    along, lane = sch.split(last, [None, min(lanes, 1 << extent(sch, last).bit_length() - 1)])
-    if vectors == 1:
-        home = bind_work_items(sch, [*outer, along], target)
-    else:
-        fused = sch.fuse(*outer, along)
-        size = min(gpu_of(target).work_items, ceil_div(extent(sch, fused), vectors))
-        group, home, item = sch.split(fused, [None, vectors, size])
-        sch.reorder(item, home)
-        sch.bind(group, "blockIdx.x")
-        sch.bind(item, "threadIdx.x")
-        sch.unroll(home)
-    sch.reorder(*loops[spatial:], lane)
+    kinds = [variable.iter_type == variable.DataPar for variable in statement.iter_vars]
+    spatial = [loop for loop, kind in zip(loops, kinds, strict=True) if kind]
+    reduced = [loop for loop, kind in zip(loops, kinds, strict=True) if not kind]
+    *outer, last = spatial or [sch.add_unit_loop(loops[0] if loops else block)]
+    lanes = lanes or VECTOR_BYTES * 8 // max(8, statement.writes[0].source.dtype.bits)
+    along, lane = sch.split(last, [None, min(lanes, power_of_two_up_to(extent(sch, last)))])
+    sch.reorder(*outer, along, *reduced, lane)
+    item = bind_work_items(sch, [*outer, along], target, size)
     sch.vectorize(lane)
-    return home
+    if reduced:
+        sch.decompose_reduction(block, reduced[0])
+    return item
 
 
-def peel_last(sch: s_tir.Schedule, loop: Loop) -> None:
-    """Give a serial loop's last iteration its own code, and so the others no edge to test."""
-    if extent(sch, loop) > 1:
-        sch.annotate(loop, PEEL_LAST, 1)
+def reduce_privately(sch: s_tir.Schedule, block: Block, item: Loop, unroll: int = 1) -> None:
+    """Keep the results of a reduction that one work-item needs in its registers.
+
+    The last spatial axis is a vector. The last reduction axes are unrolled, as far as their
+    iterations come to `unroll`.
+    """
+    block = sch.get_sblock(block) if isinstance(block, str) else block
+    sch.set_scope(block, 0, "local")
+    count = sum(variable.iter_type == variable.DataPar for variable in sch.get(block).iter_vars)
+    loops = pack(sch, block, item)
+    spatial, reduced = loops[:count], loops[count:]
+    sch.reorder(*reduced, *spatial)
+    vectorize_tile(sch, spatial, VECTOR_BYTES)
+    sch.decompose_reduction(block, reduced[0])
+    for loop in reduced[::-1]:
+        unroll //= extent(sch, loop)
+        if unroll:
+            sch.unroll(loop)

@@ -15,12 +15,14 @@ import tvm_ffi
 import tvm_acl
 from tvm_acl.compiler.assemble import Assembly, assemble
 from tvm_acl.compiler.lowering import llvm
+from tvm_acl.compiler.opencl import KernelAssembly, assemble_kernels
 from tvm_acl.compiler.plan import Plan
 from tvm_acl.compiler.recipe import Choice, Recipe
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.core.tools import HOST_ARCH, c_compiler
+from tvm_acl.runtime.opencl import kernels
 from tvm_acl.runtime.store import Store
 
 TVM_VERSION = f"{tvm.__version__} (ffi {tvm_ffi.__version__})"
@@ -54,6 +56,10 @@ class Code:
 
         Without a C compiler, this machine's is LLVM IR, which TVM compiles as it loads.
         """
+        if self.recipe.target.opencl:
+            return kernels.SUFFIX, self.store.get(
+                "kernels", lambda: self._opencl.kernels.to_bytes()
+            )
         arch = self.recipe.target.arch
         if arch == HOST_ARCH and not c_compiler(arch).find() and not self.store.has("module.so"):
             return ".ll", self.store.get("module.ll", self._llvm_ir)
@@ -63,13 +69,23 @@ class Code:
         """Like `library`, but for this machine whatever the target, and with an empty `run`."""
         return ".ll", self.store.get(f"prepare-{HOST_ARCH}.ll", self._portable_preparation)
 
-    def source(self, kind: str) -> str:
-        if parse.choice("kind of source", kind, ("asm", "tir")) == "tir":
+    def source(self, kind: str | None) -> str:
+        target = self.recipe.target
+        own = "opencl" if target.opencl else "asm"
+        if parse.choice(f"kind of source for {target}", kind or own, (own, "tir")) == "tir":
             return self.store.get("tir", lambda: self._tir().encode()).decode()
+        if target.opencl:
+            return kernels.Kernels.from_bytes(self.library()[1]).source
         return self.store.get("asm", lambda: self._steps.inspect_source("asm").encode()).decode()
 
     @cached_property
+    def _opencl(self) -> KernelAssembly:
+        return assemble_kernels(self.recipe)
+
+    @cached_property
     def _assembly(self) -> Assembly:
+        if self.recipe.target.opencl:
+            return Assembly(self._opencl.plan, self._opencl.functions)
         return assemble(self.recipe, f"acl_{self.store.key[:12]}")
 
     @cached_property

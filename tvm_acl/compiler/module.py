@@ -17,6 +17,9 @@ from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.runtime.executable import Executable, Program
 from tvm_acl.runtime.host import HostExecutable
+from tvm_acl.runtime.opencl.devices import checked_choice
+from tvm_acl.runtime.opencl.executable import OpenCLExecutable
+from tvm_acl.runtime.opencl.local import local_driver
 from tvm_acl.runtime.timing import Timing
 
 
@@ -89,8 +92,8 @@ class Module:
     def time(self, /, *arrays: Any, **named: Any) -> Timing:
         return self._local.time(*arrays, **named)
 
-    def source(self, kind: str = "asm") -> str:
-        """The generated code, as "asm", "tir" or "opencl"."""
+    def source(self, kind: str | None = None) -> str:
+        """The generated code: "tir", or by default the target's own, "asm" or "opencl"."""
         return self._code.source(kind)
 
     def export(self, directory: str | Path, name: str | None = None, embed: bool = False) -> Path:
@@ -107,6 +110,8 @@ class Module:
 
     @cached_property
     def _local(self) -> Executable:
+        if self.target.opencl:
+            return OpenCLExecutable(self._program, local_driver().queue(checked_choice(None)))
         if not self.target.runs_here:
             raise DeviceError(
                 f"a module for {self.target} cannot run on this machine; "

@@ -16,6 +16,7 @@ from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.graph import Buildable, Graph, Node
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.runtime.opencl.local import with_gpu
 from tvm_acl.schedules.builtin import builtin, is_builtin
 from tvm_acl.schedules.schedule import Job, Schedule
 
@@ -90,7 +91,7 @@ class Recipe:
     ) -> "Recipe":
         """From the arguments of `build`. Only the names in `constants` matter."""
         require(isinstance(op, Buildable), f"{brief(op)} is not an operator")
-        graph, target = op.graph(), Target.parse(target)
+        graph, target = op.graph(), with_gpu(Target.parse(target))
         threads = parse.integer("threads", threads, 1, MAX_THREADS)
         fixed = parse.keywords("constants", dict.fromkeys(constants), graph.inputs)
         schedules = _for_each_node("schedule", schedule, graph)

@@ -73,7 +73,7 @@ class Target:
     features: frozenset[str]
     """The optional instructions that the code may use, and that a device must therefore have."""
     opencl: bool = False
-    gpu: Gpu | None = dataclasses.field(default=None, compare=False)
+    gpu: Gpu | None = None
     """For OpenCL. If None, `build` asks the device."""
 
     @classmethod
@@ -95,7 +95,8 @@ class Target:
         changes = [f"+{feature}" for feature in sorted(self.features - stock)]
         changes += [f"+no{feature}" for feature in sorted(stock - self.features)]
         core = self.arch if self.cpu == _BASELINE_CPU[self.arch] else self.cpu
-        return ("opencl-" if self.opencl else "") + core + "".join(changes)
+        family = f"@{self.gpu.family}" if self.gpu else ""
+        return ("opencl-" if self.opencl else "") + core + "".join(changes) + family
 
     @property
     def caches(self) -> Caches:
@@ -103,7 +104,15 @@ class Target:
 
     @property
     def runs_here(self) -> bool:
-        return self.arch == HOST_ARCH and self.features <= cpu_features.host_features()
+        """An OpenCL module holds no code for the CPU, so any machine may try it."""
+        return self.opencl or (
+            self.arch == HOST_ARCH and self.features <= cpu_features.host_features()
+        )
+
+    @property
+    def usual_gpu(self) -> Gpu:
+        """What this CPU is taken to drive when no device can be asked."""
+        return GPUS["mali" if self.arch == "aarch64" else "discrete"]
 
     def to_dict(self) -> dict[str, Any]:
         """TVM's options for this target. `parse` reads them back."""
@@ -136,8 +145,8 @@ def _from_text(text: str) -> Target:
             raise ValidationError(f"target {brief(text)} is not valid JSON: {error}") from None
     if name.split()[:1] == ["llvm"]:
         return _from_options(_classic_options(text))
-    if name == "opencl" or name.startswith(("opencl:", "opencl-", "opencl/")):
-        host, _, family = name.partition("/")
+    if name == "opencl" or name.startswith(("opencl:", "opencl-", "opencl@")):
+        host, _, family = name.partition("@")
         return _on_gpu(_from_text(host[len("opencl:") :] or "host"), {"device": family})
     if name == "host":
         return _host()

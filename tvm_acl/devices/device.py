@@ -1,8 +1,11 @@
 """`connect`, and the device that it gives."""
 
+import dataclasses
 import secrets
 import threading
 from typing import Any
+
+import tvm
 
 from tvm_acl.compiler.module import Module
 from tvm_acl.core.errors import DeviceError, brief, require
@@ -11,23 +14,32 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.devices.address import CONNECT_TIMEOUT, open_link, parse_address
 from tvm_acl.devices.link import CALL_TIMEOUT, Link, checked_timeout
 from tvm_acl.runtime.executable import Executable
+from tvm_acl.runtime.opencl.devices import checked_choice, gpu_of
+from tvm_acl.runtime.opencl.driver import Driver
+from tvm_acl.runtime.opencl.executable import OpenCLExecutable
+from tvm_acl.runtime.opencl.local import local_driver
+from tvm_acl.runtime.opencl.plugin import plugin_library
 from tvm_acl.runtime.staged import RemoteExecutable
 from tvm_acl.runtime.tensor import DeviceTensor, Memory
 
 
-def connect(device: str | None = None, *, timeout: float = CALL_TIMEOUT) -> "Device":
+def connect(
+    device: str | None = None, *, timeout: float = CALL_TIMEOUT, opencl: str | int | None = None
+) -> "Device":
     """Open "local", "qemu", "qemu:CORE", "ssh://...", "rpc://..." or "tracker://...".
 
     With none named, each module runs here if it can, and else under qemu.
     `timeout` bounds each call, in seconds.
+    `opencl` chooses among the machine's OpenCL devices, by number or by a part of the name.
     """
-    return Device(device, timeout)
+    return Device(device, timeout, opencl)
 
 
 class Device:
     """A place to run modules. Close it, or use it in a `with`."""
 
-    def __init__(self, name: str | None, timeout: float) -> None:
+    def __init__(self, name: str | None, timeout: float, opencl: str | int | None = None) -> None:
+        self._opencl = checked_choice(opencl)
         self._address = None if name is None else parse_address(name)
         self._timeout = checked_timeout(timeout)
         self._links: dict[Target | None, tuple[Link, Memory]] = {}
@@ -47,10 +59,18 @@ class Device:
             return Target.parse("host")
         return self._open(None)[0].machine.target
 
+    @property
+    def opencl_target(self) -> Target:
+        """The target that suits this machine's OpenCL device."""
+        gpu = gpu_of(self._driver().choose(self._opencl))
+        return dataclasses.replace(self.target, opencl=True, gpu=gpu)
+
     def load(self, module: Module) -> Executable:
         """Send a module over and pack its constants. The result is called as a module is."""
         require(isinstance(module, Module), f"load takes what build returns, not {brief(module)}")
         target = module.target
+        if target.opencl:
+            return OpenCLExecutable(module._program, self._driver().queue(self._opencl))
         if self._is_local or (self._address is None and target.runs_here):
             self._check_open()
             _check_runs(target, Target.parse("host"), "this machine")
@@ -95,6 +115,12 @@ class Device:
         if self._closed:
             raise DeviceError(f"{self.name} is closed")
 
+    def _driver(self) -> Driver:
+        if self._address is None or self._is_local:
+            self._check_open()
+            return local_driver()
+        return remote_driver(*self._open(None))
+
     def _open(self, target: Target | None) -> tuple[Link, Memory]:
         """A link that a crash has ended is opened anew."""
         self._check_open()
@@ -112,15 +138,30 @@ class Device:
 
 
 def send(module: Module, link: Link, memory: Memory) -> Executable:
+    if module.target.opencl:
+        queue = remote_driver(link, memory).queue(checked_choice(None))
+        return OpenCLExecutable(module._program, queue)
     _check_runs(module.target, link.machine.target, link.name)
     suffix, library = module._program.library
     if suffix != ".so":
         raise DeviceError("a module needs linking to run over RPC: install gcc, and build again")
+    return RemoteExecutable(module._program, _upload(library, link, memory), memory)
+
+
+def remote_driver(link: Link, memory: Memory) -> Driver:
+    """The OpenCL of the machine at the far end. The plug-in goes over once."""
+    if memory not in link.belongings:
+        plugin = _upload(plugin_library(link.machine.target.arch), link, memory)
+        link.belongings[memory] = Driver(link.name, plugin, memory)
+    driver: Driver = link.belongings[memory]
+    return driver
+
+
+def _upload(library: bytes, link: Link, memory: Memory) -> tvm.runtime.Module:
     name = f"{secrets.token_hex(8)}.so"  # dlopen would take a reused name for the same file
     with memory.watch():
         link.session.upload(bytearray(library), name)
-        remote = link.session.load_module(name)
-    return RemoteExecutable(module._program, remote, memory)
+        return link.session.load_module(name)
 
 
 def _check_runs(module: Target, device: Target, name: str) -> None:

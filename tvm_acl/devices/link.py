@@ -8,6 +8,7 @@ import struct
 import threading
 import weakref
 from collections.abc import Iterator
+from typing import Any
 
 import tvm
 from tvm import rpc
@@ -40,6 +41,8 @@ class Link:
     def __init__(self, name: str, channel: Channel, timeout: float) -> None:
         """Takes over `channel`, and closes it if no session can be had."""
         self.name = name
+        self.belongings: dict[Any, Any] = {}
+        """Remote objects that last as long as the session does."""
         self._channel = channel
         self._lock = threading.RLock()
         self._fate: str | None = None
@@ -179,6 +182,7 @@ class Link:
             _open_links.discard(self)
             self._release()
             self._session = None
+            self.belongings.clear()
 
     def _disown(self) -> None:
         """In a forked child: let go of the stream without a word to the parent's server."""

@@ -11,7 +11,8 @@ from tvm import s_tir, tirx
 from tvm_acl.compiler.lowering import walk
 from tvm_acl.compiler.lowering.cpu import StepFunction
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
-from tvm_acl.compiler.lowering.opencl_edges import peel_last, whole_vectors
+from tvm_acl.compiler.lowering.opencl_edges import whole_vectors
+from tvm_acl.compiler.lowering.opencl_marks import dot_products, prefetches
 from tvm_acl.compiler.lowering.walk import Buffer
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Gpu
@@ -35,12 +36,11 @@ def kernel_nests(function: tirx.PrimFunc) -> list[Nest]:
         transform.PlanAndUpdateBufferAllocationLocation(),
         transform.ConvertBlocksToOpaque(),
         transform.LiftThreadBinding(),
-        transform.ManifestSharedMemoryLocalStage(),
+        transform.StmtSimplify(),
         transform.CompactBufferAllocation(),
         transform.UnifyThreadBinding(),
         transform.LowerMatchBuffer(),
         transform.StmtSimplify(),
-        transform.InjectSoftwarePipeline(),
     )
     nests = [
         Nest.of(walk.run_passes(placed.with_body(stmt), transform.LowerOpaqueBlock()).body)
@@ -54,7 +54,7 @@ def kernel_nests(function: tirx.PrimFunc) -> list[Nest]:
     return nests
 
 
-def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo], gpu: Gpu) -> StepFunction:
+def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo | None], gpu: Gpu) -> StepFunction:
     """`infos` describe the buffers that are not dense. A nest that binds no loop is one
     work-item's."""
     private = [x for x in walk.allocated(nest.body) if x.scope() == "global"]
@@ -65,7 +65,7 @@ def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo], gpu: Gpu) -> St
         for view, pointer in zip(views.values(), pointers, strict=True)
     ]
     body = walk.substitute(_without(_bound(nest.body), private), views)
-    body = whole_vectors(peel_last(_local_memory_first(body)))
+    body = whole_vectors(prefetches(_local_memory_first(body)))
     function = tirx.PrimFunc(pointers, walk.sequence([*declarations, body])).with_attr(
         {"target": DEVICE, "calling_conv": _KERNEL_LAUNCH, "tirx.noalias": True, "s_tir": True}
     )
@@ -74,6 +74,9 @@ def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo], gpu: Gpu) -> St
         tirx.transform.ConvertSSA(),
         tirx.transform.StmtSimplify(),
         tirx.transform.FlattenBuffer(),
+    )
+    function = walk.run_passes(
+        function.with_body(dot_products(function.body)),
         tirx.transform.VectorizeLoop(),
         s_tir.transform.InjectVirtualThread(),
         s_tir.transform.ThreadSync("shared"),
@@ -81,10 +84,12 @@ def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo], gpu: Gpu) -> St
     )
     function = walk.run_passes(
         function.with_body(_local_memory_first(function.body)),
-        tirx.transform.UnrollLoop(),
         tirx.transform.StmtSimplify(),
         tirx.transform.RemoveNoOp(),
         s_tir.transform.RewriteUnsafeSelect(),
+    )
+    function = walk.run_passes(
+        function.with_body(_operands_once(function.body)), tirx.transform.LowerIntrin()
     )
     _check_limits(function, gpu)
     return StepFunction(function, 1, tuple((x.name, byte_size(x)) for x in private))
@@ -127,6 +132,23 @@ def _without(body: tirx.Stmt, buffers: list[Buffer]) -> tirx.Stmt:
     )
 
 
+def _operands_once(body: tirx.Stmt) -> tirx.Stmt:
+    """A primitive's meaning may repeat an operand, and nested ones would grow exponentially."""
+
+    def visit(call: Any) -> Any:
+        if not call.op.name.startswith("tirx.acl_"):
+            return call
+        named = {tirx.Var("x", x.ty): x for x in call.args if walk.find(x, tvm.ir.Var)}
+        names = iter(named)
+        operands = [next(names) if walk.find(x, tvm.ir.Var) else x for x in call.args]
+        result = tirx.call_intrin(call.ty, call.op.name, *operands)
+        for name, operand in named.items():
+            result = tirx.Let(name, operand, result)
+        return result
+
+    return tvm_ffi.structural_map(body, (tvm.ir.Call, visit))
+
+
 def _local_memory(body: tirx.Stmt) -> list[tirx.AllocBuffer]:
     return [x for x in walk.find(body, tirx.AllocBuffer) if x.buffer.scope() == "shared"]
 
@@ -139,7 +161,10 @@ def _local_memory_first(body: tirx.Stmt) -> tirx.Stmt:
 
 def _check_limits(function: tirx.PrimFunc, gpu: Gpu) -> None:
     work_items = math.prod(launch_sizes(function)[1])
-    local_memory = sum(byte_size(x.buffer) for x in _local_memory(function.body))
+    local_memory = sum(  # without cl_khr_fp16, it holds floats for halves
+        byte_size(x.buffer) * (1 + (str(x.buffer.dtype) == "float16"))
+        for x in _local_memory(function.body)
+    )
     require(
         work_items <= gpu.work_items,
         f"the schedule has work-groups of {work_items}, and the target allows {gpu.work_items}",
@@ -154,11 +179,13 @@ def _check_limits(function: tirx.PrimFunc, gpu: Gpu) -> None:
 def _view(buffer: Buffer, info: TensorInfo | None) -> Buffer:
     size = info.total_size if info else byte_size(buffer)
     element = tvm.DataType(str(buffer.dtype)).bits // 8
-    require(size < element << 31, f"{buffer.name} would hold {size // element} elements, over 2**31")
+    require(
+        size < element << 31, f"{buffer.name} would hold {size // element} elements, over 2**31"
+    )
     return tirx.decl_buffer(
         buffer.shape,
         str(buffer.dtype),
-        f"{buffer.name}_",  # "max", "kernel" and "half" all mean something to OpenCL
+        buffer.name,
         strides=[x // element for x in info.strides] if info else list(buffer.strides) or None,
         elem_offset=tirx.const(info.offset_first_element // element if info else 0, "int32"),
         layout=None,
@@ -167,4 +194,4 @@ def _view(buffer: Buffer, info: TensorInfo | None) -> Buffer:
 
 def _pointer(buffer: Buffer) -> Any:
     kind = tvm.ir.PointerType(tvm.ir.PrimType(str(buffer.dtype)), "global")
-    return tirx.Var(f"{buffer.name}_buffer", kind)
+    return tirx.Var(buffer.name, kind)

@@ -12,23 +12,10 @@ import tvm_ffi
 from tvm import sym, tirx
 
 from tvm_acl.compiler.lowering.walk import find, sequence, substitute
-from tvm_acl.schedules.opencl.steps import PEEL_LAST
 
 _LANES = (16, 8, 4, 2, 1)
 """The vectors that OpenCL has."""
 _COMPARISONS = (tirx.LT, tirx.LE, tirx.GT, tirx.GE)
-
-
-def peel_last(body: tirx.Stmt) -> tirx.Stmt:
-    """The result reuses variables: convert it to SSA."""
-
-    def visit(loop: tirx.For) -> tirx.Stmt:
-        if PEEL_LAST not in loop.annotations:
-            return loop
-        last = int(loop.extent) - 1
-        return sequence([_piece(loop, 0, last, loop.kind), _piece(loop, last, 1, loop.kind)])
-
-    return tvm_ffi.structural_map(body, (tirx.For, visit))
 
 
 def whole_vectors(body: tirx.Stmt) -> tirx.Stmt:
@@ -81,4 +68,6 @@ def _piece(loop: tirx.For, first: int, extent: int, kind: Any) -> tirx.Stmt:
     var = loop.loop_var
     if extent == 1:
         return substitute(loop.body, {var: tirx.const(first, str(var.ty))})
-    return tirx.For(var, 0, extent, kind, substitute(loop.body, {var: var + first}) if first else loop.body)
+    return tirx.For(
+        var, 0, extent, kind, substitute(loop.body, {var: var + first}) if first else loop.body
+    )

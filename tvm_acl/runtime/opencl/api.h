@@ -8,7 +8,7 @@ typedef void* Cl; /* any OpenCL object */
 enum {
   CL_DEVICE_TYPE_ALL = -1,
   CL_MEM_READ_WRITE = 1,
-  CL_DEVICE_TYPE = 0x1000, /* the first key of a device; those of a platform come before */,
+  CL_DEVICE_TYPE = 0x1000, /* the first key of a device; those of a platform come before */
   CL_CONTEXT_PLATFORM = 0x1084,
   CL_PROGRAM_BINARY_SIZES = 0x1165,
   CL_PROGRAM_BINARIES = 0x1166,

@@ -40,8 +40,11 @@ class Driver:
         with self._naming_errors(about), self.watch():
             return self._functions[function](*arguments)
 
+    def choose(self, choice: str) -> OpenCLDevice:
+        return choose(self.devices, choice, self.machine)
+
     def queue(self, choice: str) -> "Queue":
-        device = choose(self.devices, choice, self.machine)
+        device = self.choose(choice)
         with self._lock:
             if device.index not in self._queues:
                 handle = self.call("open", device.index, about=device)
@@ -54,7 +57,9 @@ class Driver:
             yield
         except RuntimeError as error:
             message = named(str(error)).removeprefix(f"{self.machine}: ")
-            raise DeviceError(": ".join(filter(None, [self.machine, str(about), message]))) from None
+            raise DeviceError(
+                ": ".join(filter(None, [self.machine, str(about), message]))
+            ) from None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from tvm_acl.core.errors import DeviceError, ToolError
-from tvm_acl.core.target import GPUS, Target
+from tvm_acl.core.target import Target
 from tvm_acl.core.tools import HOST_ARCH
 from tvm_acl.runtime.host import load_library
 from tvm_acl.runtime.opencl.devices import checked_choice, choose, gpu_of
@@ -40,7 +40,7 @@ def with_gpu(target: Target) -> Target:
     is there. Any other is for a Mali if it has an Arm host."""
     if not target.opencl or target.gpu:
         return target
-    gpu = GPUS["mali" if target.arch == "aarch64" else "discrete"]
+    gpu = target.usual_gpu
     if target == Target.parse("opencl"):
         try:
             devices = local_driver().devices

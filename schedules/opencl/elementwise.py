@@ -1,0 +1,54 @@
+"""The schedule of operators in which a work-item finishes one vector of `dst` by itself.
+
+Neighbouring work-items take neighbouring vectors, so their loads and stores coalesce. The cache
+serves whatever their windows have in common.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import s_tir
+
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.schedules.opencl.steps import gpu_of, inline, map_elements, reduce_privately
+from tvm_acl.schedules.schedule import Job, Schedule, Space
+
+_LANES = (4, 8, 16, 2, 1)
+_UNROLLED_TAPS = 25
+
+
+@dataclass(frozen=True)
+class Knobs:
+    lanes: int
+    """The elements that one work-item writes."""
+    work_items: int
+    """In a work-group."""
+
+
+def elementwise(lanes: Callable[[Any], int], reduction: str = "") -> Schedule:
+    """`lanes(op)` is the default. The block `reduction` is summed in registers."""
+
+    def apply(sch: s_tir.Schedule, op: Any, target: Target, knobs: Knobs) -> None:
+        require(knobs.lanes in _LANES, f"lanes must be one of {sorted(_LANES)}, not {knobs.lanes}")
+        require(knobs.work_items > 0, f"work_items must be positive, not {knobs.work_items}")
+        inline(sch, "fault", "filters", "origin", "started", "scaled")
+        item = map_elements(sch, "dst", target, knobs.lanes, knobs.work_items)
+        if reduction:
+            reduce_privately(sch, reduction, item, _UNROLLED_TAPS)
+
+    def defaults(job: Job) -> Knobs:
+        return Knobs(lanes(job.op), gpu_of(job.target).work_items)
+
+    def space(job: Job) -> Space:
+        most = gpu_of(job.target).work_items
+        sizes = dict.fromkeys(max(1, most >> halvings) for halvings in range(4))
+        return {"lanes": [*dict.fromkeys((lanes(job.op), *_LANES))], "work_items": [*sizes]}
+
+    return Schedule("default", apply, defaults, space)
+
+
+def channel_lanes(op: Any, most: int) -> int:
+    """A vector holds channels of one pixel. In NCHW its lanes would read apart, so it has one."""
+    return most if op.src.layout == "NHWC" else 1

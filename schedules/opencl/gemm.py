@@ -1,0 +1,4 @@
+from tvm_acl.schedules.opencl import pipeline, product
+
+DEFAULT = product.DEFAULT
+ACL = pipeline.PIPELINE

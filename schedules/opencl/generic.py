@@ -1,0 +1,36 @@
+"""A plain schedule for any function: stages that can be are inlined, and each of the rest is a
+kernel with one work-item for each element."""
+
+import contextlib
+from typing import Any
+
+from tvm import s_tir
+
+from tvm_acl.core.target import Target
+from tvm_acl.schedules.opencl.steps import map_elements
+from tvm_acl.schedules.schedule import Schedule
+from tvm_acl.schedules.steps import Block
+
+
+def schedule_generic(sch: s_tir.Schedule, _: Any, target: Target, __: Any) -> None:
+    root = sch.get_sblock("root")
+    for block in sch.get_child_blocks(root)[:-1]:
+        with contextlib.suppress(s_tir.ScheduleError):  # a reduction, or an output
+            sch.compute_inline(block)
+    for block in sch.get_child_blocks(root):
+        if _is_regular(sch, block):
+            map_elements(sch, block, target, lanes=1)
+
+
+def _is_regular(sch: s_tir.Schedule, block: Block) -> bool:
+    """Alone in a nest with a loop for each axis. Any other nest runs as it is, on one work-item."""
+    statement, loops = sch.get(block), sch.get_loops(block)
+    return (
+        len(loops) == len(statement.iter_vars)
+        and all(x.iter_type in (x.DataPar, x.CommReduce) for x in statement.iter_vars)
+        and not sch.get_child_blocks(block)
+        and (not loops or len(sch.get_child_blocks(loops[0])) == 1)
+    )
+
+
+DEFAULT = Schedule("default", schedule_generic)

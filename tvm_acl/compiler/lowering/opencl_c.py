@@ -1,0 +1,374 @@
+"""A lowered kernel as OpenCL C.
+
+TVM's own printer rounds constants to seven digits, which breaks `exp2`. It also has no F16 without
+cl_khr_fp16, and no aligned vector access, which nearly doubles a GEMM's speed on NVIDIA.
+
+A vector of conditions is an `intN` of 0 and -1. Indices are flat.
+"""
+
+import contextlib
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tvm
+from tvm import sym, tirx
+
+from tvm_acl.compiler.lowering.walk import Buffer
+from tvm_acl.core.errors import ValidationError
+
+_ELEMENTS = {
+    "bool": "int", "float32": "float", "float64": "double",
+    "int8": "char", "int16": "short", "int32": "int", "int64": "long",
+    "uint8": "uchar", "uint16": "ushort", "uint32": "uint", "uint64": "ulong",
+}  # fmt: skip
+_SPACES = {"global": "__global", "shared": "__local", "local": "__private"}
+_ARITHMETIC = {
+    tirx.Add: "+", tirx.Sub: "-", tirx.Mul: "*", tirx.Div: "/", tirx.Mod: "%",
+    tirx.LShift: "<<", tirx.RShift: ">>",
+    tirx.BitwiseAnd: "&", tirx.BitwiseOr: "|", tirx.BitwiseXor: "^", tirx.And: "&&", tirx.Or: "||",
+}  # fmt: skip
+_COMPARISONS = {
+    tirx.EQ: "==", tirx.NE: "!=", tirx.LT: "<", tirx.LE: "<=", tirx.GT: ">", tirx.GE: ">=",
+}  # fmt: skip
+_IDS = {"blockIdx": "get_group_id", "threadIdx": "get_local_id"}
+_HINTS = {
+    f"{tag}.{x}": f"{word}_{x}"
+    for tag, word in zip(_IDS, ("group", "item"), strict=True)
+    for x in "xyz"
+}
+_WIDEST_VECTOR = 64
+
+
+class _Type(NamedTuple):
+    element: str
+    lanes: int = 1
+
+    @classmethod
+    def of(cls, value: Any) -> "_Type":
+        element, _, lanes = str(value.ty).partition("x")
+        return cls(element, int(lanes or 1))
+
+    @property
+    def width(self) -> str:
+        return str(self.lanes) if self.lanes > 1 else ""
+
+    @property
+    def size(self) -> int:
+        """Of one element."""
+        return 4 if self.element == "bool" else np.dtype(self.element).itemsize
+
+    def converted(self, text: str) -> str:
+        if self.lanes == 1:
+            return f"(({self}){text})"
+        name = f"TO_F16({self.lanes})" if self.element == "float16" else f"convert_{self}"
+        return f"{name}({text})"
+
+    def mask(self, condition: str) -> str:
+        """As `select` wants it for values of this type."""
+        if self.element == "float16":
+            return f"F16_MASK({self.lanes})({condition})"
+        signed = _Type(f"int{self.size * 8}", self.lanes)
+        return condition if self.size == 4 else signed.converted(condition)
+
+    def __str__(self) -> str:
+        if self.element == "float16":
+            return f"F16({self.width})"
+        return _ELEMENTS[self.element] + self.width
+
+
+def print_kernel(name: str, function: tirx.PrimFunc, work_items: tuple[int, int, int]) -> str:
+    printer = _Printer()
+    printer.statement(function.body)
+    parameters = []
+    for pointer in function.params:
+        element, own = str(pointer.ty.element_type), printer.name(pointer)
+        stored = "half" if element == "float16" else _Type(element)
+        const = "" if own in printer.written else "const "
+        parameters.append(f"    __global {const}{stored}* restrict {own}")
+    head = f"__kernel __attribute__((reqd_work_group_size{work_items})) void {name}("
+    return "\n".join([head, ",\n".join(parameters) + ") {", *printer.lines, "}\n"])
+
+
+class _Printer:
+    """An expression becomes text, after any lines that must come before it."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.written: set[str] = set()
+        self._names: dict[Any, str] = {}
+        self._uses: Counter[str] = Counter()
+        self._depth = 1
+        self._analyzer = sym.Analyzer()
+
+    def name(self, var: Any) -> str:
+        if var not in self._names:
+            self._names[var] = self._fresh(var.name)
+        return self._names[var]
+
+    def statement(self, stmt: tirx.Stmt) -> None:
+        match stmt:
+            case tirx.SeqStmt():
+                for inner in stmt.seq:
+                    self.statement(inner)
+            case tirx.For():
+                if stmt.kind == tirx.ForKind.UNROLLED:
+                    self._line("#pragma unroll")
+                var, first = self.name(stmt.loop_var), self.value(stmt.min)
+                end = self.value(stmt.min + stmt.extent)
+                start = f"{_Type.of(stmt.loop_var)} {var} = {first}"
+                with self._block(f"for ({start}; {var} < {end}; {var}++)"):
+                    self.statement(stmt.body)
+            case tirx.IfThenElse():
+                with self._block(f"if ({_bare(self.value(stmt.condition))})"):
+                    self.statement(stmt.then_case)
+                if stmt.else_case is not None:
+                    with self._block("else"):
+                        self.statement(stmt.else_case)
+            case tirx.AttrStmt():
+                if stmt.attr_key == "thread_extent":
+                    kind, _, axis = stmt.node.thread_tag.partition(".")
+                    self._declare(stmt.node.var, f"{_IDS[kind]}({'xyz'.index(axis)})")
+                self.statement(stmt.body)
+            case tirx.Bind():
+                self._declare(stmt.var, self.value(stmt.value))
+            case tirx.AllocBuffer():
+                self._allocate(stmt.buffer)
+            case tirx.DeclBuffer():
+                self._names[stmt.buffer] = self.name(_owner(stmt.data))
+            case tirx.BufferStore():
+                self._store(stmt.buffer, stmt.indices[0], stmt.value)
+            case tirx.Evaluate():
+                if not isinstance(stmt.value, tirx.IntImm):
+                    self._line(f"{self.value(stmt.value)};")
+            case _:
+                raise _unprintable(type(stmt).__name__)
+
+    def value(self, expr: Any) -> str:
+        if isinstance(expr, tvm.ir.Call):
+            return self._call(expr)
+        kind = _Type.of(expr)
+        if symbol := _ARITHMETIC.get(type(expr)):
+            a, b = self.value(expr.a), self.value(expr.b)
+            if symbol == "%" and "float" in kind.element:
+                return f"fmod({a}, {b})"
+            text = f"({a} {symbol} {b})"
+            promoted = kind.lanes == 1 and kind.size < 4
+            return kind.converted(text) if promoted else text
+        if symbol := _COMPARISONS.get(type(expr)):
+            return _condition(f"({self.value(expr.a)} {symbol} {self.value(expr.b)})", expr.a)
+        match expr:
+            case tvm.ir.Var():
+                return self.name(expr)
+            case tirx.IntImm() | tirx.FloatImm():
+                return _literal(expr.value, kind)
+            case tvm.ir.TensorLoad():
+                return self._load(expr.source, expr.indices[0], kind)
+            case tirx.Min() | tirx.Max():
+                name = "f" * ("float" in kind.element) + type(expr).__name__.lower()
+                return f"{name}({self._list(expr.a, expr.b)})"
+            case tirx.Not():
+                return f"(!{self.value(expr.a)})"
+            case tirx.BitwiseNot():
+                return kind.converted(f"(~{self.value(expr.a)})")
+            case tirx.Cast():
+                return self._cast(expr.value, kind)
+            case tirx.Select():
+                return self._choose(expr.condition, expr.true_value, expr.false_value)
+            case tirx.Broadcast():
+                sign = "-" * (kind.element == "bool")
+                return f"(({kind})({sign}{self.value(expr.value)}))"
+            case tirx.Ramp():
+                return f"(({kind})({', '.join(self._lanes(expr))}))"
+            case tirx.Let():
+                text = self.value(expr.value)
+                self._names.pop(expr.var, None)  # a copied expression binds its variable again
+                self._declare(expr.var, text)
+                return self.value(expr.body)
+        raise _unprintable(type(expr).__name__)
+
+    def _call(self, call: Any) -> str:
+        name, args = call.op.name.rpartition(".")[2], call.args
+        if name == "tvm_storage_sync":
+            return "barrier(CLK_LOCAL_MEM_FENCE)"
+        if name in ("call_extern", "call_pure_extern"):
+            return f"{args[0].value}({self._list(*args[1:])})"
+        if name == "if_then_else":
+            return self._choose(*args)
+        if name == "likely":
+            return self.value(args[0])
+        if name == "isnan":
+            return _condition(f"isnan({self.value(args[0])})", args[0])
+        if name == "reinterpret" and "float16" not in f"{call.ty}{args[0].ty}":
+            return f"as_{_Type.of(call)}({self._list(args[0])})"
+        raise _unprintable(name)
+
+    def _cast(self, value: Any, kind: _Type) -> str:
+        source, text = _Type.of(value), self.value(value)
+        if kind.element == "bool":
+            return _condition(f"({text} != ({source})(0))", value)
+        return kind.converted(f"(-{text})" if source.element == "bool" and kind.lanes > 1 else text)
+
+    def _choose(self, condition: Any, yes: Any, no: Any) -> str:
+        """Under a scalar condition, only the chosen value is evaluated."""
+        kind, test = _Type.of(yes), self.value(condition)
+        if _Type.of(condition).lanes > 1:
+            return f"select({self._list(no, yes)}, {kind.mask(test)})"
+        mark = len(self.lines)
+        text = f"({test} ? {self.value(yes)} : {self.value(no)})"
+        if len(self.lines) == mark:
+            return kind.converted(text) if kind.lanes == 1 and kind.size < 4 else text
+        del self.lines[mark:]
+        chosen = self._fresh("chosen")
+        self._line(f"{kind} {chosen};")
+        for head, branch in ((f"if ({_bare(test)})", yes), ("else", no)):
+            with self._block(head):
+                self._line(f"{chosen} = {_bare(self.value(branch))};")
+        return chosen
+
+    def _load(self, buffer: Buffer, index: Any, kind: _Type) -> str:
+        name, halves = self.name(buffer), _holds_halves(buffer)
+        if not _adjacent(index):
+            form = "LOAD_ONE_F16({} + {})" if halves else "{}[{}]"
+            lanes = ", ".join(form.format(name, lane) for lane in self._lanes(index))
+            return lanes if kind.lanes == 1 else f"(({kind})({lanes}))"
+        address, aligned = f"{name} + {self.value(index.base)}", self._is_aligned(index)
+        if halves:
+            return f"LOAD_{'ALIGNED_' * aligned}F16({kind.lanes}, {address})"
+        if not aligned:
+            return f"vload{kind.lanes}(0, {address})"
+        moved = _moved_as(kind)
+        text = f"(*({_SPACES[buffer.scope()]} const {moved}*)({address}))"
+        return text if moved == kind else f"as_{kind}{text}"
+
+    def _store(self, buffer: Buffer, index: Any, value: Any) -> None:
+        name, halves, kind = self.name(buffer), _holds_halves(buffer), _Type.of(value)
+        self.written.add(name)
+        text = _bare(self.value(value))
+        if not _adjacent(index):
+            form = "STORE_ONE_F16({} + {}, {});" if halves else "{}[{}] = {};"
+            parts = [text] if kind.lanes == 1 else self._parts(kind, text)
+            for lane, part in zip(self._lanes(index), parts, strict=True):
+                self._line(form.format(name, lane, part))
+            return
+        address, aligned = f"{name} + {self.value(index.base)}", self._is_aligned(index)
+        if halves:
+            self._line(f"STORE_{'ALIGNED_' * aligned}F16({kind.lanes}, {address}, {text});")
+        elif not aligned:
+            self._line(f"vstore{kind.lanes}({text}, 0, {address});")
+        else:
+            moved = _moved_as(kind)
+            text = text if moved == kind else f"as_{moved}({text})"
+            self._line(f"*({_SPACES[buffer.scope()]} {moved}*)({address}) = {text};")
+
+    def _is_aligned(self, index: tirx.Ramp) -> bool:
+        """Every buffer starts aligned."""
+        lanes, residues = int(index.lanes), self._analyzer.modular_set(index.base)
+        return bool(residues.coeff % lanes == residues.base % lanes == 0)
+
+    def _lanes(self, index: Any) -> list[str]:
+        kind = _Type.of(index)
+        if kind.lanes == 1:
+            return [self.value(index)]
+        if not isinstance(index, tirx.Ramp):
+            return self._parts(kind, self.value(index))
+        base = self._temporary(kind._replace(lanes=1), self.value(index.base))
+        stride = self.value(index.stride)
+        return [base, *(f"({base} + {lane} * {stride})" for lane in range(1, kind.lanes))]
+
+    def _parts(self, kind: _Type, text: str) -> list[str]:
+        vector = self._temporary(kind, text)
+        return [f"{vector}.s{lane:x}" for lane in range(kind.lanes)]
+
+    def _allocate(self, buffer: Buffer) -> None:
+        kind, count = _Type(str(buffer.dtype)), math.prod(map(int, buffer.shape))
+        room = 4 if kind.element == "float16" else kind.size
+        alignment = min(_WIDEST_VECTOR, room << count.bit_length() - 1)
+        space = "__local " * (buffer.scope() == "shared")
+        self._line(
+            f"{space}{kind} {self.name(buffer)}[{count}] __attribute__((aligned({alignment})));"
+        )
+
+    def _declare(self, var: Any, text: str) -> None:
+        self._line(f"const {_Type.of(var)} {self.name(var)} = {_bare(text)};")
+
+    def _temporary(self, kind: _Type, text: str) -> str:
+        name = self._fresh("t")
+        self._line(f"const {kind} {name} = {_bare(text)};")
+        return name
+
+    def _fresh(self, hint: str) -> str:
+        """The number keeps it clear of OpenCL's own names, such as `max`, `kernel` and `half`."""
+        stem = "_".join(re.findall("[a-z]+", _HINTS.get(hint, hint).lower())[:2]) or "v"
+        self._uses[stem] += 1
+        return f"{stem}_{self._uses[stem]}"
+
+    def _list(self, *values: Any) -> str:
+        return ", ".join(_bare(self.value(value)) for value in values)
+
+    def _line(self, text: str) -> None:
+        self.lines.append("  " * self._depth + text)
+
+    @contextlib.contextmanager
+    def _block(self, head: str) -> Iterator[None]:
+        self._line(head + " {")
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self._line("}")
+
+
+def _literal(value: Any, kind: _Type) -> str:
+    if "float" in kind.element:
+        special = {math.inf: "INFINITY", -math.inf: "(-INFINITY)"}.get(value)
+        digits = f"{value!r}" if kind.size == 8 else f"{np.float32(value)!s}f"
+        text = "NAN" if math.isnan(value) else special or digits
+    elif kind.size == 8:
+        text = "LONG_MIN" if value == -(2**63) else f"{value}{'U' * (kind.element[0] == 'u')}L"
+    else:
+        text = "INT_MIN" if value == -(2**31) else str(int(value))
+    text = f"({text})" if text[0] == "-" else text
+    return text if kind.element in ("int32", "float32", "bool") else kind.converted(text)
+
+
+def _condition(text: str, compared: Any) -> str:
+    """A comparison of vectors has lanes as wide as theirs."""
+    kind = _Type.of(compared)
+    return text if kind.lanes == 1 or kind.size == 4 else f"convert_int{kind.lanes}({text})"
+
+
+def _moved_as(kind: _Type) -> _Type:
+    """Bytes move as words, or compilers would take them apart and put them together again."""
+    return _Type("int32", kind.lanes // 4) if kind.size == 1 and kind.lanes >= 4 else kind
+
+
+def _adjacent(index: Any) -> bool:
+    stride = index.stride if isinstance(index, tirx.Ramp) else None
+    return isinstance(stride, tirx.IntImm) and stride.value == 1
+
+
+def _holds_halves(buffer: Buffer) -> bool:
+    """Only global memory does if the device lacks cl_khr_fp16."""
+    return str(buffer.dtype) == "float16" and buffer.scope() == "global"
+
+
+def _owner(data: Any) -> Any:
+    """The pointer, or the other buffer, whose memory a buffer is declared over."""
+    return data.args[0] if isinstance(data, tvm.ir.Call) else data
+
+
+def _bare(text: str) -> str:
+    """Less any brackets around the whole."""
+    depth = 0
+    for character in text[:-1]:
+        depth += (character == "(") - (character == ")")
+        if depth == 0:
+            return text
+    return text[1:-1] if depth else text
+
+
+def _unprintable(what: str) -> ValidationError:
+    return ValidationError(f"the OpenCL target cannot express TVM's {what}")

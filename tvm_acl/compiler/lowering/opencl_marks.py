@@ -1,0 +1,68 @@
+"""Loops that a schedule has marked: prefetching, and dot products."""
+
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import tirx
+
+from tvm_acl.compiler.lowering.walk import find, sequence, statements, substitute, written
+from tvm_acl.schedules.opencl.steps import DOT_PRODUCT, PREFETCH
+
+
+def prefetches(body: tirx.Stmt) -> tirx.Stmt:
+    """`for k: fetch(k); use()` becomes `load(0); for k: store(); load(k + 1); use()`.
+
+    TVM's software pipeline takes neither unrolled nor ragged copies. The result reuses variables.
+    """
+
+    def visit(loop: tirx.For) -> tirx.Stmt:
+        if PREFETCH not in loop.annotations:
+            return loop
+        var, parts = loop.loop_var, statements(loop.body)
+        fetches = [x for x in parts if any(buffer.scope() == "shared" for buffer in written(x))]
+        rest = [x for x in parts if not any(x.same_as(fetch) for fetch in fetches)]
+        allocations, loads, stores = zip(*map(_through_registers, fetches), strict=True)
+        first, later = (substitute(sequence([*loads]), {var: k}) for k in (loop.min, var + 1))
+        ahead = tirx.IfThenElse(var + 1 < loop.extent, later, None)
+        steady = tirx.For(var, loop.min, loop.extent, loop.kind, sequence([*stores, ahead, *rest]))
+        return sequence([*allocations, first, steady])
+
+    return tvm_ffi.structural_map(body, (tirx.For, visit))
+
+
+def dot_products(body: tirx.Stmt) -> tirx.Stmt:
+    """For flat buffers."""
+
+    def visit(loop: tirx.For) -> tirx.Stmt:
+        if DOT_PRODUCT not in loop.annotations:
+            return loop
+        return tvm_ffi.structural_map(
+            substitute(loop.body, {loop.loop_var: loop.min}), (tirx.BufferStore, _dot_product)
+        )
+
+    return tvm_ffi.structural_map(body, (tirx.For, visit))
+
+
+def _through_registers(copy: tirx.Stmt) -> tuple[tirx.Stmt, tirx.Stmt, tirx.Stmt]:
+    """A nest with one store, in two halves, after the private buffer that links them."""
+    (store,), loops = find(copy, tirx.BufferStore), find(copy, tirx.For)[::-1]
+    shape, place = [1, *(x.extent for x in loops)], [0, *(x.loop_var for x in loops)]
+    dtype = str(store.buffer.dtype)
+    held = tirx.decl_buffer(shape, dtype, "ahead", scope="local", layout=None)
+
+    def instead(replacement: tirx.Stmt) -> Any:
+        return tvm_ffi.structural_map(copy, (tirx.BufferStore, lambda _: replacement))
+
+    return (
+        tirx.AllocBuffer(held),
+        instead(tirx.BufferStore(held, store.value, place)),
+        instead(tirx.BufferStore(store.buffer, tirx.BufferLoad(held, place), store.indices)),
+    )
+
+
+def _dot_product(first: tirx.BufferStore) -> tirx.Stmt:
+    total, *factors = find(first.value, tvm.ir.TensorLoad)
+    words = (tirx.BufferLoad(x.source, [tirx.Ramp(x.indices[0], 1, 4)]) for x in factors)
+    value = tirx.call_pure_extern("int32", "DOT4", *words, total)
+    return tirx.BufferStore(first.buffer, value, first.indices)

@@ -1,0 +1,53 @@
+"""What generated OpenCL C may call. The device's own compiler picks among the alternatives, so one
+source serves every device."""
+
+_F16 = """\
+#ifdef cl_khr_fp16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#define F16(n) half##n
+#define TO_F16(n) convert_half##n
+#define F16_MASK(n) convert_short##n
+#define LOAD_F16(n, p) vload##n(0, p)
+#define STORE_F16(n, p, x) vstore##n(x, 0, p)
+#define LOAD_ALIGNED_F16(n, p) (*(__global const half##n*)(p))
+#define STORE_ALIGNED_F16(n, p, x) *(__global half##n*)(p) = (x)
+#define LOAD_ONE_F16(p) (*(p))
+#define STORE_ONE_F16(p, x) *(p) = (x)
+#else
+#define F16(n) float##n
+#define TO_F16(n) convert_float##n
+#define F16_MASK(n) convert_int##n
+#define LOAD_F16(n, p) vload_half##n(0, p)
+#define STORE_F16(n, p, x) vstore_half##n(x, 0, p)
+#define LOAD_ALIGNED_F16(n, p) vloada_half##n(0, p)
+#define STORE_ALIGNED_F16(n, p, x) vstorea_half##n(x, 0, p)
+#define LOAD_ONE_F16(p) vload_half(0, p)
+#define STORE_ONE_F16(p, x) vstore_half(x, 0, p)
+#endif
+"""
+
+_DOT4 = """\
+#if defined(cl_arm_integer_dot_product_accumulate_int8)
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable
+#define DOT4 arm_dot_acc
+#elif defined(cl_arm_integer_dot_product_int8)
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+#define DOT4(a, b, sum) (arm_dot(a, b) + (sum))
+#elif defined(__opencl_c_integer_dot_product_input_4x8bit)
+#define DOT4(a, b, sum) (dot(a, b) + (sum))
+#else
+int DOT4(char4 a, char4 b, int sum) {
+#ifdef __NV_CL_C_VERSION
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(as_int(a)), "r"(as_int(b)));
+  return sum;
+#else
+  return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+#endif
+}
+#endif
+"""
+
+
+def with_prelude(kernels: str) -> str:
+    needed = [text for name, text in (("F16", _F16), ("DOT4(", _DOT4)) if name in kernels]
+    return "\n".join([*needed, kernels])
