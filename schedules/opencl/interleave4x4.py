@@ -13,7 +13,8 @@ def schedule_interleave4x4(
     """Each work-item loads four short rows as vectors, and stores them transposed."""
     item, within = bind_window(sch, block, op.window, target, scales=(ROWS, 1 / ROWS))
     vectorize_tile(sch, sch.split(within[-1], [None, ROWS]), ROWS)
-    vectorize_tile(sch, pack(sch, sch.cache_read(block, 0, "local"), item), op.window.x.step)
+    rows = sch.cache_read(block, 0, "local", consumer_blocks=[block])
+    vectorize_tile(sch, pack(sch, rows, item), op.window.x.step)
 
 
 DEFAULT = kernel_schedule(schedule_interleave4x4)

@@ -1,4 +1,4 @@
-"""The GEMM core, with one step of the window as a work-item's tile, reading both operands in place."""
+"""The GEMM core, with a step of the window as a work-item's tile. It reads the operands in place."""
 
 from typing import Any
 

@@ -12,12 +12,13 @@ CLSoftmaxLayer: one kernel up to the sum, which stores the weights, and one that
 import dataclasses
 from dataclasses import dataclass
 
-from tvm import s_tir
+from tvm import s_tir, tirx
 
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.ops import softmax_kernels
+from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.softmax import Layout, Softmax
 from tvm_acl.schedules.opencl.steps import (
     bind_window,
@@ -57,11 +58,11 @@ def schedule_softmax(sch: s_tir.Schedule, op: Softmax, target: Target, knobs: Kn
     _reduce_row(sch, op, row, knobs, fits)
 
 
-def schedule_acl(sch: s_tir.Schedule, op: Softmax, target: Target, _: object) -> None:
+def schedule_acl(sch: s_tir.Schedule, op: Softmax, target: Target, __: object) -> None:
     knobs = _acl_knobs(op, target)
     inline(sch, "result", "weights", "x")
-    (sum_row, one), (tmp_row, position) = _by_row(sch, op, "sum"), _by_row(sch, op, "tmp")
-    row = _bind_rows(sch, sch.merge(sum_row, tmp_row), target, knobs)
+    (sum_row, _), (tmp_row, _) = _by_row(sch, op, "sum"), _by_row(sch, op, "tmp")
+    row = _bind_rows(sch, sch.merge(tmp_row, sum_row), target, knobs)
     one, position = (sch.get_loops(name)[-1] for name in ("sum", "tmp"))
     _deal(sch, one, dataclasses.replace(knobs, lanes=1), False)
     _deal(sch, position, knobs, False)
@@ -115,11 +116,16 @@ def _acl_layout(op: Softmax, target: Target, _: object) -> Layout:
 
 def _by_row(sch: s_tir.Schedule, op: Softmax, block: str) -> tuple[Loop, Loop]:
     """For a block with the shape of `src`: the loop over rows, and the loop along one."""
-    loops = list(sch.get_loops(block))
-    position = loops.pop(op._rows().axis - len(op.src.shape))
-    others = loops or [sch.add_unit_loop(position)]
-    sch.reorder(*others, position)
-    return sch.fuse(*others), position
+    rows, rank = op._rows(), len(sch.get_loops(block))
+    ones = [0] * (len(op.src.shape) - rank)
+
+    def by_row(*indices: Expr) -> tuple[Expr, ...]:
+        row, position, _ = rows.place(*[*ones, *indices][-len(op.src.shape) :])
+        return tirx.convert(row), tirx.convert(position)
+
+    sch.transform_block_layout(block, tirx.IndexMap.from_func(by_row, rank, index_dtype="int32"))
+    row, position = sch.get_loops(block)
+    return row, position
 
 
 def _bind_rows(sch: s_tir.Schedule, row: Loop, target: Target, knobs: Knobs) -> Loop:

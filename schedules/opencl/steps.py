@@ -31,6 +31,9 @@ DOT_PRODUCT = "acl.dot_product"
 """Marks a loop of four iterations that adds up the products of adjacent S8 in S32."""
 PREFETCH = "acl.prefetch"
 """Marks a loop whose copies into local memory are loaded an iteration early, into registers."""
+WORK_GROUP = "acl.work_group"
+"""Marks a "blockIdx.x" whose iterations are work-items, with the size of their groups. Lowering
+splits it: after a ragged split, TVM could no longer tell what each work-item needs."""
 VECTOR_BYTES = 16
 
 
@@ -64,10 +67,9 @@ def bind_work_items(
     """
     fused = sch.fuse(*loops)
     size = min(size or gpu_of(target).work_items, power_of_two_from(extent(sch, fused)))
-    group, item = sch.split(fused, [None, size])
-    sch.bind(group, "blockIdx.x")
-    sch.bind(item, "threadIdx.x")
-    return item
+    sch.bind(fused, "blockIdx.x")
+    sch.annotate(fused, WORK_GROUP, size)
+    return fused
 
 
 def bind_window(

@@ -79,10 +79,11 @@ def test_a_busy_server_is_given_up(stock):
         open_link(stock, timeout=0.2)
 
 
-def test_an_older_runtime_is_a_version_mismatch(stock, monkeypatch):
+@pytest.mark.parametrize(("ours_is_ahead", "age"), [(1, "older"), (-1, "newer")])
+def test_another_runtime_is_a_version_mismatch(stock, monkeypatch, ours_is_ahead, age):
     major, minor, patch = probe._ffi_version()
-    monkeypatch.setattr(probe, "_ffi_version", lambda: (major, minor, patch + 1))
-    with pytest.raises(DeviceError, match="version mismatch: it needs apache-tvm=="):
+    monkeypatch.setattr(probe, "_ffi_version", lambda: (major, minor, patch + ours_is_ahead))
+    with pytest.raises(DeviceError, match=f"version mismatch: it needs apache-tvm==.* is {age}"):
         open_link(stock)
 
 

@@ -19,9 +19,10 @@ def examine(name: str, session: rpc.RPCSession) -> Report:
     except AttributeError:
         describe = _load_probe(name, session)["describe"]
     report = Report.parse(describe().decode(errors="replace"))
-    # A server does not tell TVM's version, but an older tvm-ffi means an older TVM.
-    if report.ffi_version < _ffi_version():
-        raise mismatch(name, "its tvm-ffi is older")
+    # A server does not tell TVM's version, but another tvm-ffi means other pins than ours.
+    if report.ffi_version != _ffi_version():
+        age = "older" if report.ffi_version < _ffi_version() else "newer"
+        raise mismatch(name, f"its tvm-ffi is {age}")
     return report
 
 

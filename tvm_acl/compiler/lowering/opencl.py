@@ -12,7 +12,7 @@ from tvm_acl.compiler.lowering import walk
 from tvm_acl.compiler.lowering.cpu import StepFunction
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
 from tvm_acl.compiler.lowering.opencl_edges import whole_vectors
-from tvm_acl.compiler.lowering.opencl_marks import dot_products, prefetches
+from tvm_acl.compiler.lowering.opencl_marks import dot_products, prefetches, work_groups
 from tvm_acl.compiler.lowering.walk import Buffer
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Gpu
@@ -38,6 +38,9 @@ def kernel_nests(function: tirx.PrimFunc) -> list[Nest]:
         transform.LiftThreadBinding(),
         transform.StmtSimplify(),
         transform.CompactBufferAllocation(),
+    )
+    placed = walk.run_passes(
+        placed.with_body(work_groups(placed.body)),
         transform.UnifyThreadBinding(),
         transform.LowerMatchBuffer(),
         transform.StmtSimplify(),

@@ -1,4 +1,4 @@
-"""Loops that a schedule has marked: prefetching, and dot products."""
+"""Loops that a schedule has marked: work-items, prefetching, and dot products."""
 
 from typing import Any
 
@@ -7,7 +7,29 @@ import tvm_ffi
 from tvm import tirx
 
 from tvm_acl.compiler.lowering.walk import find, sequence, statements, substitute, written
-from tvm_acl.schedules.opencl.steps import DOT_PRODUCT, PREFETCH
+from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.schedules.opencl.steps import DOT_PRODUCT, PREFETCH, WORK_GROUP
+
+
+def work_groups(body: tirx.Stmt) -> tirx.Stmt:
+    """The last group's spare work-items do nothing."""
+
+    def visit(loop: tirx.For) -> tirx.Stmt:
+        if WORK_GROUP not in loop.annotations:
+            return loop
+        count, size, dtype = int(loop.extent), int(loop.annotations[WORK_GROUP]), loop.loop_var.ty
+        group, item = tirx.Var("group", dtype), tirx.Var("item", dtype)
+        index = group * size + item
+        stmt = tirx.IfThenElse(index < count, substitute(loop.body, {loop.loop_var: index}), None)
+        for var, extent, tag in (
+            (item, size, "threadIdx.x"),
+            (group, ceil_div(count, size), "blockIdx.x"),
+        ):
+            first, extent = (tirx.const(n, str(dtype)) for n in (0, extent))
+            stmt = tirx.For(var, first, extent, loop.kind, stmt, tvm.te.thread_axis(tag))
+        return stmt
+
+    return tvm_ffi.structural_map(body, (tirx.For, visit))
 
 
 def prefetches(body: tirx.Stmt) -> tirx.Stmt:

@@ -1,0 +1,87 @@
+"""Every operator on this machine's OpenCL device, with both families and with ACL's kernels."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tvm_acl as acl
+from tests.opencl import operators
+from tests.opencl.checking import DISCRETE, MALI, SETTINGS, check
+from tests.support import strategies, vectors
+from tvm_acl.oracle.data import random_inputs
+from tvm_acl.schedules.opencl import generic
+
+_QUICK_SHARE = 6
+"""A driver takes about a second over a module, so `make test` runs one case in this many."""
+few = settings(max_examples=max(2, settings.default.max_examples // 6))
+
+
+def _recorded():
+    for turn, family in enumerate(operators.RECORDED):
+        for number, case in enumerate(vectors.cases("values", family)):
+            for column, setting in enumerate(SETTINGS):
+                rounds, rest = divmod(number, _QUICK_SHARE)
+                quick = rest == 0 and column == (turn + rounds) % len(SETTINGS)
+                marks = () if quick else pytest.mark.sweep
+                yield pytest.param(
+                    *case.values, *setting, id="-".join([case.id, *setting]), marks=marks
+                )
+
+
+@pytest.mark.parametrize(("case", "target", "schedule"), list(_recorded()))
+def test_recorded_values(case, target, schedule):
+    op, (arrays, want) = operators.RECORDED[case["family"]](case), operators.recorded_arrays(case)
+    got = check(op, target, arrays, {"weights"} & set(op.inputs), schedule=schedule)
+    vectors.assert_recorded(case, got, want)
+
+
+@pytest.mark.parametrize("kind", operators.RANDOM)
+@few
+@given(data=st.data())
+def test_any_shape_type_padding_and_knobs(kind, data):
+    op = data.draw(operators.RANDOM[kind])
+    target, schedule = data.draw(st.sampled_from(SETTINGS))
+    options = {"schedule": schedule, "constants": data.draw(strategies.constants(op))}
+    if schedule == "auto" and data.draw(st.booleans()):
+        options["knobs"] = data.draw(strategies.knobs(op, target))
+    try:
+        check(op, target, **options)
+    except acl.ValidationError as error:
+        assert "knobs" in options and "bytes of local memory" in str(error)
+
+
+@pytest.mark.parametrize(("target", "schedule"), SETTINGS)
+def test_integer_softmax_has_the_bits_of_the_cpu(target, schedule):
+    """Its reference allows a step either way, where the other integer operators' allow none."""
+    op = acl.Softmax(acl.TensorInfo((3, 601), "qasymm8", scale=0.03), beta=0.7)
+    arrays = random_inputs(op)
+    np.testing.assert_array_equal(
+        check(op, target, arrays, schedule=schedule), acl.build(op)(**arrays)
+    )
+
+
+@pytest.mark.parametrize("target", [MALI, DISCRETE])
+def test_an_infinite_pixel_spoils_only_the_outputs_that_read_it(target):
+    src, weights = (acl.TensorInfo(x, "f32", layout="NHWC") for x in ((1, 4, 9, 3), (5, 3, 3, 3)))
+    op = acl.GEMMConvolution(src, weights)
+    arrays = random_inputs(op)
+    arrays["src"][0, :, 3] = np.inf
+    assert np.isfinite(check(op, target, arrays)[0, :, 0]).all()
+
+
+def test_a_deep_sum_of_halves_on_a_mali():
+    check(acl.GEMM(acl.TensorInfo((5, 1100), "f16"), acl.TensorInfo((1100, 19), "f16")), MALI)
+
+
+def test_a_chain_shares_its_buffers():
+    image = acl.TensorInfo((1, 6, 6, 8), "f32", layout="NHWC")
+    depthwise = acl.DepthwiseConvolution(image, acl.TensorInfo((3, 3, 8), "f32"), pad=1)
+    pool = acl.Pooling(image, kernel=3, pad=1)
+    chain = acl.Sequential([depthwise, pool, acl.Softmax(image), pool, acl.Add(image, image)])
+    check(chain, constants=["weights"])
+    assert acl.build(chain, "opencl").scratch_size == 2 * image.total_size
+
+
+def test_the_generic_schedule_takes_any_function():
+    check(acl.Softmax(acl.TensorInfo((3, 70, 2), "f32"), axis=1), schedule=generic.DEFAULT)
