@@ -1,5 +1,6 @@
 import contextlib
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -18,6 +19,24 @@ settings.register_profile(
 )
 settings.register_profile("sweep", settings.get_profile("quick"), max_examples=150)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--models", type=Path, help="Also test each .tflite and .onnx in this folder.")
+
+
+def pytest_generate_tests(metafunc):
+    if "model_file" in metafunc.fixturenames and (folder := metafunc.config.getoption("models")):
+        files = sorted([*folder.glob("*.tflite"), *folder.glob("*.onnx")])
+        if not files:
+            raise pytest.UsageError(f"--models: {folder} holds no .tflite or .onnx file")
+        metafunc.parametrize("model_file", files, ids=lambda path: path.stem)
+
+
+def pytest_collection_modifyitems(config, items):
+    """The models are not ours to ship, so their tests exist only where a folder is named."""
+    if not config.getoption("models"):
+        items[:] = [x for x in items if "model_file" not in getattr(x, "fixturenames", ())]
 
 
 @pytest.fixture(scope="session")

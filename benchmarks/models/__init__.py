@@ -1,0 +1,1 @@
+"""Whole networks beside other runtimes: `python -m benchmarks.models`."""

@@ -1,0 +1,155 @@
+"""A loaded model in the other format, so that both runtimes can be given every model.
+
+This covers chains and residual blocks of our own operators, with one input and one output.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from benchmarks.case import Unsupported
+from benchmarks.models.onnx_writer import OnnxWriter
+from benchmarks.models.tflite_writer import SAME, VALID, TfliteWriter
+from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.graph import Graph, Node
+from tvm_acl.core.quantization import quantize_bounds
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.spatial import Sliding
+
+_TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+_TFLITE_ACTIVATIONS = {None: 0, (0, math.inf): 1, (0, 6): 3}
+
+
+def as_tflite(graph: Graph) -> bytes:
+    """For a float model."""
+    writer = TfliteWriter()
+    tensors = {name: writer.input(name, info) for name, info in graph.inputs.items()}
+    for node in graph.nodes:
+        if not node.op.dst.dtype.is_float:
+            raise Unsupported("only float models are converted to TFLite")
+        operands = [graph.weights.get(x, tensors.get(x)) for x in node.inputs.values()]
+        tensors[node.output] = _tflite_layer(writer, node.op, operands)
+    return writer.finish({name: tensors[name] for name in graph.outputs})
+
+
+def _tflite_layer(writer: TfliteWriter, op: Any, operands: list[Any]) -> int:
+    fields = {"fusedActivationFunction": _TFLITE_ACTIVATIONS[getattr(op, "activation", None)]}
+    if op.name == "im2col":
+        dst = op.src.replace(shape=[op.src.shape[axis] for axis in _TO_NHWC])
+        return writer.node("TRANSPOSE", [*operands, np.array(_TO_NHWC, np.int32)], dst)
+    if op.name == "add":
+        return writer.node("ADD", operands, op.dst, "Add", **fields)
+    if op.name == "fully_connected":
+        return writer.node("FULLY_CONNECTED", operands, op.dst, "FullyConnected", **fields)
+    if op.name not in ("gemm_convolution", "pooling"):
+        raise Unsupported(f"{op.name} is not converted to TFLite")
+
+    same = op.pad == Sliding.over(op.image, op.sliding.kernel, op.stride, "same").pad
+    if not same and np.any(op.pad):  # a maximum is wrong with this, unless it follows a ReLU
+        widths = np.array([(0, 0), *op.pad, (0, 0)], np.int32)
+        padded = op.src.replace(shape=(widths.sum(1) + op.src.shape).tolist())
+        operands[0] = writer.node("PAD", [operands[0], widths], padded)
+    fields |= {"padding": SAME if same else VALID, "strideH": op.stride[0], "strideW": op.stride[1]}
+    if op.name == "gemm_convolution":
+        return writer.node("CONV_2D", operands, op.dst, "Conv2D", **fields)
+    fields |= {"filterHeight": op.kernel[0], "filterWidth": op.kernel[1]}
+    kind = "MAX_POOL_2D" if op.kind == "max" else "AVERAGE_POOL_2D"
+    return writer.node(kind, operands, op.dst, "Pool2D", **fields)
+
+
+def as_onnx(graph: Graph, unsigned_data: bool = False, unsigned_weights: bool = False) -> bytes:
+    """In NCHW, and if quantized in the QDQ format, with 8-bit tensors signed or not."""
+    return _ToOnnx(graph, unsigned_data, unsigned_weights).model()
+
+
+class _ToOnnx:
+    def __init__(self, graph: Graph, unsigned_data: bool, unsigned_weights: bool) -> None:
+        self.graph, self.writer = graph, OnnxWriter()
+        self.unsigned_data, self.unsigned_weights = unsigned_data, unsigned_weights
+        self.tensors: dict[str, tuple[str, TensorInfo]] = {}
+        """Each as it is stored, with the scale that it has."""
+
+    def model(self) -> bytes:
+        for name, info in self.graph.inputs.items():
+            stored = _recoded(np.zeros(1, info.dtype.numpy), self.unsigned_data).dtype
+            x = self.writer.input(name, info.shape, stored)
+            if len(info.shape) == 4:
+                x = self.writer.node("Transpose", x, perm=_TO_NCHW)
+            self.tensors[name] = x, info
+        for node in self.graph.nodes:
+            result, dst = self._layer(node), node.op.dst
+            if node.op.name == "pooling":  # whose own scale says only that it is unchanged
+                dst = self.tensors[node.inputs["src"]][1].replace(shape=dst.shape)
+            bounds = getattr(node.op, "activation", None)
+            if dst.dtype.is_quantized:
+                if quantize_bounds(bounds, dst) != dst.dtype.limits:
+                    result = self.writer.node("Clip", result, *np.array(bounds, np.float32))
+                result = self._converted("QuantizeLinear", result, dst)
+            elif bounds == (0, math.inf):
+                result = self.writer.node("Relu", result)
+            elif bounds:
+                result = self.writer.node("Clip", result, *np.array(bounds, np.float32))
+            self.tensors[node.output] = result, dst
+        return self.writer.finish({name: self.tensors[name][0] for name in self.graph.outputs})
+
+    def _layer(self, node: Node) -> str:
+        op, add = node.op, self.writer.node
+        if op.name == "add":
+            return add("Add", self._real(node, "a"), self._real(node, "b"))
+        if op.name == "softmax" and (op.beta, op.log) == (1, False):
+            return add("Softmax", self._real(node, "src"), axis=op.axis)
+        if op.name == "fully_connected":
+            return add("Gemm", self._real(node, "src", flat=True), *self._weights(node), transB=1)
+        if op.name not in ("gemm_convolution", "depthwise_convolution", "pooling"):
+            raise Unsupported(f"{op.name} is not converted to ONNX")
+        src = self._real(node, "src")
+        geometry = {"strides": op.stride, "pads": np.transpose(op.pad).ravel().tolist()}
+        if op.name != "pooling":
+            groups = getattr(op, "groups", op.image.channels)
+            return add("Conv", src, *self._weights(node), group=groups, **geometry)
+        if op.kind == "avg" and op.kernel == op.src.shape[1:3]:
+            return add("GlobalAveragePool", src)
+        kind = "MaxPool" if op.kind == "max" else "AveragePool"
+        return add(kind, src, kernel_shape=op.kernel, **geometry)
+
+    def _real(self, node: Node, key: str, flat: bool = False) -> str:
+        x, info = self.tensors[node.inputs[key]]
+        if flat and len(info.shape) == 4:
+            x = self.writer.node("Flatten", self.writer.node("Transpose", x, perm=_TO_NHWC))
+        return self._converted("DequantizeLinear", x, info) if info.dtype.is_quantized else x
+
+    def _weights(self, node: Node) -> list[Any]:
+        op, weights = node.op, self.graph.weights[node.inputs["weights"]]
+        if weights.ndim == 3:
+            weights = weights.transpose(2, 0, 1)[:, None]
+        elif weights.ndim == 4:
+            weights = weights.transpose(_TO_NCHW)
+        arrays = [weights, *([self.graph.weights[node.inputs["bias"]]] if op.bias else [])]
+        if op.src.dtype.is_float:
+            return arrays
+        scales = np.array(op.weights.scale, np.float32)
+        zeros = (
+            np.full(scales.shape, op.weights.zero_point, weights.dtype),
+            np.zeros_like(scales, "i"),
+        )
+        return [
+            self.writer.node(
+                "DequantizeLinear",
+                _recoded(array, self.unsigned_weights),
+                scales * np.float32(factor),
+                _recoded(zero, self.unsigned_weights),
+                axis=0,
+            )
+            for array, factor, zero in zip(arrays, (1, op.src.scale), zeros, strict=False)
+        ]
+
+    def _converted(self, kind: str, x: str, info: TensorInfo) -> str:
+        zero = _recoded(np.array(info.zero_point, info.dtype.numpy), self.unsigned_data)
+        return self.writer.node(kind, x, np.array(info.scale, np.float32), zero)
+
+
+def _recoded(array: np.ndarray, unsigned: bool) -> np.ndarray:
+    if not unsigned or array.dtype != DataType.S8.numpy:
+        return array
+    return np.asarray(array.astype(np.int16) + 128).astype(np.uint8)

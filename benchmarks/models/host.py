@@ -1,0 +1,94 @@
+"""Real time on this machine."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.case import OURS, Result, Unsupported, best
+from benchmarks.models import convert, runtimes
+from benchmarks.models.runtimes import Runner
+from tvm_acl.oracle.data import random_inputs
+
+STOCK, LITERT, ONNXRUNTIME = "stock TVM", "LiteRT", "ONNX Runtime"
+
+SECONDS, SAMPLE_SECONDS, FEWEST_ROUNDS = 3.0, 0.002, 15
+_CHECKED_INPUTS = 8
+_FLOAT_ERROR, _MEAN_STEPS = 1e-4, 3
+
+
+def measure(path: Path, module: Any) -> dict[str, Result]:
+    """Each peer is held against our module, which the caller has checked."""
+    ours, (dst,) = runtimes.ours(module), module.outputs.values()
+    inputs = [x for seed in range(_CHECKED_INPUTS) for x in random_inputs(module.op, seed).values()]
+    wanted = [ours(x, dst) for x in inputs]
+
+    def checked(runner: Runner, seconds: float, count: int = _CHECKED_INPUTS) -> Result:
+        fault = _fault([runner(x, dst) for x in inputs[:count]], wanted[:count])
+        return Result(reason=fault) if fault else Result(seconds)
+
+    tried: dict[str, list[Result]] = {OURS: [], STOCK: [], LITERT: [], ONNXRUNTIME: []}
+    contenders = [(OURS, ours)]
+    for name, ways in ((LITERT, _litert), (ONNXRUNTIME, _onnxruntime)):
+        try:
+            contenders += [(name, runner) for runner in ways(path, module.op)]
+        except Unsupported as error:
+            tried[name].append(Result(reason=str(error)))
+    for _, runner in contenders:
+        runner(inputs[0], dst)
+    costs = _seconds([runner for _, runner in contenders], FEWEST_ROUNDS)
+    for (name, runner), seconds in zip(contenders, costs, strict=True):
+        tried[name].append(checked(runner, seconds))
+
+    stock = runtimes.stock_tvm(path, inputs[0].copy())  # so slow that it is timed apart
+    (seconds,) = _seconds([stock], 1)
+    tried[STOCK].append(checked(stock, seconds, 1 if dst.dtype.is_float else _CHECKED_INPUTS))
+    return {name: best(results) for name, results in tried.items()}
+
+
+def _litert(path: Path, model: Any) -> Iterator[Runner]:
+    native = path.suffix == ".tflite"
+    yield runtimes.litert(path.read_bytes() if native else convert.as_tflite(model.graph()))
+
+
+def _onnxruntime(path: Path, model: Any) -> Iterator[Runner]:
+    """Its speed, and on some CPUs its accuracy, depend on which 8-bit tensors are signed."""
+    (src,) = model.inputs.values()
+    if path.suffix == ".onnx":
+        yield runtimes.onnxruntime(path.read_bytes(), src.allocate())
+        return
+    for unsigned in [(False, False), (True, False), (True, True)][: 1 if src.dtype.is_float else 3]:
+        yield runtimes.onnxruntime(convert.as_onnx(model.graph(), *unsigned), src.allocate())
+
+
+def _fault(results: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> str | None:
+    """A tie that an early 8-bit layer rounds the other way moves a few outputs by many steps."""
+    errors = np.abs(np.array(results, np.float64) - wanted)
+    if wanted[0].dtype.kind == "f":
+        error = errors.max() / np.abs(wanted).max()
+        return None if error <= _FLOAT_ERROR else f"wrong result: off by {error:.1e} of the largest"
+    mean = errors.mean()
+    return None if mean <= _MEAN_STEPS else f"wrong result: off by {mean:.1f} steps on average"
+
+
+def _seconds(runners: Sequence[Runner], fewest_rounds: int) -> list[float]:
+    """Each one's best turn, in this thread's CPU time, which other processes disturb the least."""
+    calls = [math.ceil(SAMPLE_SECONDS / _turn(runner, 1)) for runner in runners]
+    least = [math.inf] * len(runners)
+    deadline, rounds = time.thread_time() + SECONDS, 0
+    while rounds < fewest_rounds or time.thread_time() < deadline:
+        least = [min(x, _turn(*each)) for x, *each in zip(least, runners, calls, strict=True)]
+        rounds += 1
+    return least
+
+
+def _turn(runner: Any, calls: Any) -> float:
+    run = runner.run
+    run()  # to refill the caches
+    start = time.thread_time()
+    for _ in range(calls):
+        run()
+    return float((time.thread_time() - start) / calls)

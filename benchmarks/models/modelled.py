@@ -1,0 +1,36 @@
+"""Modelled cycles, layer by layer, each on the data that it meets in the network."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from benchmarks.arm.peers import measure_peers
+from benchmarks.case import OURS, Case, Result
+from tvm_acl.models.stepwise import LayerRun
+from tvm_acl.tuning.cycles import core_for
+
+_CHANGES_OF_LAYOUT = ("im2col", "col2im")
+PEERS = ("acl", "xnnpack")
+
+
+def measure(runs: Sequence[LayerRun], reuse_peers: bool) -> dict[str, dict[str, Result]]:
+    """By layer, then by contender."""
+    by_operator: dict[object, dict[str, Result]] = {}
+    for run in runs:
+        if run.node.op not in by_operator:
+            by_operator[run.node.op] = {OURS: Result(run.modelled_cost()[0])} | _peers(
+                run, reuse_peers
+            )
+    return {run.node.name: by_operator[run.node.op] for run in runs}
+
+
+def _peers(run: LayerRun, reuse: bool) -> dict[str, Result]:
+    """ACL takes its GEMM path. The peers get their images in NHWC for nothing."""
+    op = run.node.op
+    if op.name in _CHANGES_OF_LAYOUT:
+        return dict.fromkeys(PEERS, Result(0))
+    if op.name == "fallback":
+        return dict.fromkeys(PEERS, Result(reason=f"{op.label} is not measured"))
+    if hasattr(op, "fast_math"):
+        op = dataclasses.replace(op, fast_math=False)
+    case = Case(run.node.name, op, frozenset(run.module.constants), dict(run.operands))
+    return measure_peers(case, core_for(run.module.target), reuse)
