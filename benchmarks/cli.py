@@ -1,5 +1,6 @@
 """`python -m benchmarks`."""
 
+import functools
 import importlib
 import json
 import sys
@@ -11,8 +12,9 @@ import typer
 
 from benchmarks import report
 from benchmarks.case import OURS, Case, Row, Settings
-from tvm_acl.core.errors import ToolError, ValidationError, brief, require
+from tvm_acl.core.errors import DeviceError, ToolError, ValidationError, brief, require
 from tvm_acl.core.target import Target
+from tvm_acl.devices.device import connect
 from tvm_acl.ops.workload_file import read_workloads
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -25,7 +27,10 @@ def _option(text: str, *names: str, **options: Any) -> Any:
 @app.command()
 def benchmark(
     file: Annotated[Path, typer.Argument(help="A workload file.")],
-    target: Annotated[str, _option("host for real time, or an Arm core to model.")] = "host",
+    target: Annotated[
+        str, _option("host or opencl for real time, or an Arm core to model.")
+    ] = "host",
+    device: Annotated[str, _option("For opencl: the machine, as in ssh://user@board.")] = "local",
     schedule: Annotated[str, _option("Our schedule: auto, default or acl.")] = "auto",
     threads: Annotated[int, _option("For us and the peers, on the host.", min=1)] = 1,
     only: Annotated[str, _option("Only the workloads whose name contains this.")] = "",
@@ -38,8 +43,8 @@ def benchmark(
     """Measure each workload of FILE on tvm-acl and on its peers, and check every result."""
     try:
         knobs = dict(map(_knob, knob)) if knob else None
-        settings = Settings(Target.parse(target), schedule, knobs, threads, reuse_peers)
-        measure = _measurer(target, settings.target)
+        chosen, place, measure = _measurer(target, device)
+        settings = Settings(chosen, schedule, knobs, threads, reuse_peers)
         workloads = [workload for workload in read_workloads(file) if only in workload.name]
         require(workloads, f"{file}: no workload's name contains {brief(only)}")
         rows = []
@@ -47,11 +52,13 @@ def benchmark(
             if sys.stderr.isatty():
                 print(f"[{number}/{len(workloads)}] {workload.name}", file=sys.stderr)
             rows.append(measure(Case.of(workload), settings))
-    except (ValidationError, ToolError) as error:
+    except (ValidationError, ToolError, DeviceError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(2 if isinstance(error, ValidationError) else 1) from None
 
-    title = f"{file.name} on {settings.target}, {threads} thread{'s' * (threads > 1)}"
+    title = f"{file.name} on {place}" + f", {threads} thread{'s' * (threads > 1)}" * (
+        not chosen.opencl
+    )
     print(report.as_json(rows) if as_json else report.as_table(rows, title, markdown))
     if remarks := [*report.notes(rows), *(report.mixes(rows) if mix else [])]:
         print("", *remarks, sep="\n", file=sys.stderr if as_json else sys.stdout)
@@ -59,13 +66,24 @@ def benchmark(
         raise typer.Exit(1)
 
 
-def _measurer(name: str, target: Target) -> Callable[[Case, Settings], Row]:
-    """Each kind of target has its own peers, which are imported only for it."""
-    require(not target.opencl, "there is no benchmark for OpenCL targets")
+def _measurer(name: str, device: str) -> tuple[Target, str, Callable[[Case, Settings], Row]]:
+    """Each kind of target has its own peers, which are imported only for it.
+
+    Returns the target, words for where it runs, and what measures a row.
+    """
+    target = Target.parse(name)
+    if target.opencl:
+        from benchmarks.opencl.measure import measure
+
+        machine = connect(device)
+        target = target if target.gpu else machine.opencl_target
+        return target, str(machine.opencl), functools.partial(measure, machine)
+    require(device == "local", "--device is for OpenCL targets")
     # A named Arm core is modelled even on a machine that could run its code.
     timed = name.strip().lower() == "host" or target.arch != "aarch64"
     require(not timed or target.runs_here, f"this machine cannot run code for {target}")
-    return importlib.import_module(f"benchmarks.{'host' if timed else 'arm'}.measure").measure
+    kind = importlib.import_module(f"benchmarks.{'host' if timed else 'arm'}.measure")
+    return target, str(target), kind.measure
 
 
 def _knob(setting: str) -> tuple[str, Any]:

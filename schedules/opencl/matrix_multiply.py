@@ -1,4 +1,4 @@
-"""The GEMM core, with a step of the window as a work-item's tile. It reads the operands in place."""
+"""The GEMM core, with a step of the window as a work-item's tile. Operands are read in place."""
 
 from typing import Any
 

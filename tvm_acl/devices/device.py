@@ -14,7 +14,7 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.devices.address import CONNECT_TIMEOUT, open_link, parse_address
 from tvm_acl.devices.link import CALL_TIMEOUT, Link, checked_timeout
 from tvm_acl.runtime.executable import Executable
-from tvm_acl.runtime.opencl.devices import checked_choice, gpu_of
+from tvm_acl.runtime.opencl.devices import OpenCLDevice, checked_choice, gpu_of
 from tvm_acl.runtime.opencl.driver import Driver
 from tvm_acl.runtime.opencl.executable import OpenCLExecutable
 from tvm_acl.runtime.opencl.local import local_driver
@@ -60,10 +60,14 @@ class Device:
         return self._open(None)[0].machine.target
 
     @property
+    def opencl(self) -> OpenCLDevice:
+        """The chosen one of this machine's OpenCL devices."""
+        return self._driver().choose(self._opencl)
+
+    @property
     def opencl_target(self) -> Target:
         """The target that suits this machine's OpenCL device."""
-        gpu = gpu_of(self._driver().choose(self._opencl))
-        return dataclasses.replace(self.target, opencl=True, gpu=gpu)
+        return dataclasses.replace(self.target, opencl=True, gpu=gpu_of(self.opencl))
 
     def load(self, module: Module) -> Executable:
         """Send a module over and pack its constants. The result is called as a module is."""

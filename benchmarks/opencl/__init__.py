@@ -1,0 +1,1 @@
+"""Real time on an OpenCL device, beside the libraries that run on the same one."""
