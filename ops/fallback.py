@@ -47,8 +47,10 @@ class Fallback(Operator):
         root = function.body.block
         root = s_tir.SBlock([], [], [], "root", root.body, None, [*root.alloc_buffers, *results])
         function = tirx.PrimFunc(parameters, s_tir.SBlockRealize([], True, root))
-        function = function.with_attr({"s_tir": True, "tirx.noalias": True})
-        *sources, dst = map(_describe, parameters)
+        function = _with_bytes_for_booleans(function).with_attr(
+            {"s_tir": True, "tirx.noalias": True}
+        )
+        *sources, dst = map(_describe, function.params)
         return cls(label, tvm.ir.save_json(function), tuple(sources), dst)
 
     @classmethod
@@ -93,6 +95,32 @@ class Fallback(Operator):
 
     def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
         raise ValidationError("a fallback is loops, not a tensor expression: use prim_func()")
+
+
+def _with_bytes_for_booleans(function: tirx.PrimFunc) -> tirx.PrimFunc:
+    """Neither LLVM's vectors of booleans nor OpenCL's booleans take a byte each."""
+    bytes_for = {
+        buffer: tirx.decl_buffer(buffer.shape, "uint8", buffer.name, layout=None)
+        for buffer in (*function.params, *function.body.block.alloc_buffers)
+        if str(buffer.dtype) == "bool"
+    }
+
+    def load(x: Any) -> Any:
+        if x.source not in bytes_for:
+            return x
+        return tirx.NE(tirx.BufferLoad(bytes_for[x.source], x.indices), tirx.const(0, "uint8"))
+
+    def store(x: Any) -> Any:
+        if x.buffer not in bytes_for:
+            return x
+        value = tirx.Select(x.value, tirx.const(1, "uint8"), tirx.const(0, "uint8"))
+        return tirx.BufferStore(bytes_for[x.buffer], value, x.indices)
+
+    body = tvm_ffi.structural_map(
+        function.body, [(tvm.ir.TensorLoad, load), (tirx.BufferStore, store)]
+    )
+    body = tvm_ffi.structural_map(body, (tvm.ir.Var, lambda x: bytes_for.get(x, x)))
+    return tirx.PrimFunc([bytes_for.get(x, x) for x in function.params], body)
 
 
 def _shape(buffer: Any) -> tuple[int, ...]:

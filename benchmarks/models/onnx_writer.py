@@ -33,9 +33,11 @@ class OnnxWriter:
         self._nodes.append(helper.make_node(kind, map(self._name, inputs), outputs, **attributes))
         return outputs
 
-    def finish(self, outputs: Mapping[str, str]) -> bytes:
+    def finish(self, outputs: Mapping[str, Any]) -> bytes:
         """`outputs` maps each output's name to its tensor."""
-        ends = [helper.make_node("Identity", [tensor], [name]) for name, tensor in outputs.items()]
+        ends = [
+            helper.make_node("Identity", [self._name(x)], [name]) for name, x in outputs.items()
+        ]
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self._nodes + ends, "main", self._inputs, results, self._weights)
         opsets = [helper.make_opsetid("", OPSET)]

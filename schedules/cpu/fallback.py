@@ -5,11 +5,7 @@ reduction outside the vector, and threads share its longest outer loop.
 """
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
 
-import tvm
-import tvm_ffi
 from tvm import s_tir, tirx
 
 from tvm_acl.core.target import Target
@@ -59,24 +55,12 @@ def _vectorize(sch: s_tir.Schedule, block: Block, lanes: int) -> list[Loop]:
     kinds = [axis.iter_type == axis.DataPar for axis in axes]
     spatial = [x for x, kind in zip(loops, kinds, strict=True) if kind and extent(sch, x) > 1]
     reduction = [x for x, kind in zip(loops, kinds, strict=True) if not kind]
-    if spatial and _has_vector_form(statement):
+    if spatial:
         along, lane = sch.split(spatial.pop(), [None, lanes])
         sch.reorder(*spatial, along, *reduction, lane)
         sch.vectorize(lane)
         spatial.append(along)
     return spatial
-
-
-def _has_vector_form(statement: Any) -> bool:
-    """Booleans are stored as bytes, which TVM cannot load or store as vectors."""
-    return all(str(dtype) != "bool" for dtype in _stored_types(statement))
-
-
-def _stored_types(statement: Any) -> Iterator[Any]:
-    loads: list[Any] = []
-    tvm_ffi.structural_walk(statement.body, (tvm.ir.TensorLoad, loads.append))
-    yield from (load.source.dtype for load in loads)
-    yield statement.body.buffer.dtype
 
 
 DEFAULT = Schedule("plain", lambda sch, _op, target, _knobs: schedule_plainly(sch, target))

@@ -65,7 +65,7 @@ class _Assembler:
         names = [*(node.inputs[key] for key in node.op.inputs), *tables, node.output]
         require(len(function.params) == len(names), "a schedule must not change the parameters")
         parameters = dict(zip(function.params, names, strict=True))
-        nests = loop_nests(function)
+        nests = [nest for nest in loop_nests(function) if nest.writes]
 
         homes = {
             buffer: self._tensor(name, byte_size(buffer)) for buffer, name in parameters.items()
@@ -87,8 +87,7 @@ class _Assembler:
             arguments = [homes[buffer] for buffer in nest.buffers]
             if at_run:
                 arguments = [self._kept(homes[x], str(x.dtype)) for x in nest.buffers]
-            label = nest.writes[-1].name if nest.writes else "nothing"
-            self._call(at_run, node.name, label, step, arguments)
+            self._call(at_run, node.name, nest.writes[-1].name, step, arguments)
 
     def plan(self) -> Plan:
         lifetimes: dict[str, dict[_Memory, Lifetime]] = {"packed": {}, "scratch": {}}

@@ -100,6 +100,8 @@ def _permute(flow: Flow, call: Expr) -> Expr | None:
     axes = permutation(call)
     if list(axes) == sorted(axes):
         return call.args[0]
+    if axes == TO_NHWC and (pad := flow.call(call.args[0], "nn.pad")) is not None:
+        return _padded_in_nhwc(pad)
     if (inner := flow.call(call.args[0], "permute_dims")) is None:
         return None
     return R.permute_dims(inner.args[0], [permutation(inner)[axis] for axis in axes])
@@ -184,12 +186,13 @@ def _sink_past_concat(flow: Flow, call: Expr) -> Expr | None:
 
 
 def _sink_past_pad(flow: Flow, call: Expr) -> Expr | None:
-    if not _was_nhwc(flow, call.args[0]):
-        return None
+    return R.permute_dims(_padded_in_nhwc(call), TO_NCHW) if _was_nhwc(flow, *call.args) else None
+
+
+def _padded_in_nhwc(call: Expr) -> Expr:
     attrs = call.attrs
     widths = np.reshape(integers(attrs.pad_width), (4, 2))[list(TO_NHWC)].ravel().tolist()
-    padded = R.nn.pad(_in_nhwc(call.args[0]), widths, attrs.pad_mode, attrs.pad_value)
-    return R.permute_dims(padded, TO_NCHW)
+    return R.nn.pad(_in_nhwc(call.args[0]), widths, attrs.pad_mode, attrs.pad_value)
 
 
 def _mean(flow: Flow, call: Expr) -> Expr | None:

@@ -100,7 +100,7 @@ def name_of(value: Expr) -> str:
     if not (isinstance(value, relax.Call) and isinstance(value.op, tvm.ir.Op)):
         return ""
     name = str(value.op.name).removeprefix("relax.")
-    return str(getattr(value.args[0], "global_symbol", name)) if name == "call_dps_packed" else name
+    return str(getattr(value.args[0], "global_symbol", name)) if name.endswith("_packed") else name
 
 
 def with_arguments(call: Expr, *arguments: Expr) -> Expr:

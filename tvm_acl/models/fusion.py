@@ -101,6 +101,8 @@ def _per_channel(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
         return None
 
     channels = op.dst.shape[-1]
+    if known.values.size > 1 and known.values.size != channels:
+        return None
     values = np.broadcast_to(known.values.ravel().astype(np.float64), channels)
     bias = layer.operands["bias"].values if op.bias else np.zeros(channels)
     with np.errstate(all="ignore"):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tvm
 from tvm import relax
 
@@ -26,8 +27,12 @@ class Layer:
 
     @property
     def constants(self) -> dict[str, Any]:
-        known = {key: x for key, x in self.operands.items() if isinstance(x, Constant)}
-        return {key: x.values.reshape(self.op.inputs[key].shape) for key, x in known.items()}
+        """Dense, and in the operator's shapes."""
+        return {
+            key: np.ascontiguousarray(x.values).reshape(self.op.inputs[key].shape)
+            for key, x in self.operands.items()
+            if isinstance(x, Constant)
+        }
 
     @property
     def variables(self) -> list[str]:
@@ -68,5 +73,7 @@ class Layers:
         return Layer(layer.op, {**layer.operands, **given})
 
     def feeding(self, flow: Flow, expr: Expr) -> Layer | None:
-        """The layer that gives `expr`, if nothing else reads its result."""
+        """The layer that gives `expr`, in any shape, if nothing else reads its result."""
+        while flow.is_unshared(expr) and (reshape := flow.call(expr, "reshape")) is not None:
+            expr = reshape.args[0]
         return self.of(flow.value(expr)) if flow.is_unshared(expr) else None

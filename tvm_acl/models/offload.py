@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tvm
 from tvm import relax, s_tir, tirx
+from tvm.relax.backend.cpu_generic import pipeline as stock
 
 from tvm_acl.compiler.c_library.archive import packed_constants
 from tvm_acl.compiler.code import Code
@@ -50,7 +51,7 @@ def relax_pipeline(
 
     def compile_rest(module: tvm.IRModule, _: Any) -> tvm.IRModule:
         chosen = _current_target() if target is None else _cpu(target)
-        stock, machine = relax.backend.cpu_generic, chosen.to_tvm()
+        machine = chosen.to_tvm()
         before = [*stock.library_dispatch_passes(machine), *stock.legalize_passes(machine)]
         after = [*stock.dataflow_lower_passes(machine), *stock.finalize_passes(machine)]
         with machine:

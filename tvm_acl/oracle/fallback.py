@@ -13,11 +13,11 @@ def reference(op: Any, **arrays: np.ndarray) -> np.ndarray:
 
 
 def sample(op: Any, generator: np.random.Generator) -> dict[str, np.ndarray]:
-    """Wide integers are mostly indices, and plain bytes may be booleans: 0 and 1 suit both."""
+    """Wide integers are mostly indices and masks: 0 and 1 suit both."""
     return {
         name: generator.integers(0, 2, info.shape, info.dtype.numpy)
-        for (name, info), stored in zip(op.inputs.items(), op.prim_func().params, strict=False)
-        if str(stored.dtype) in ("bool", "int32", "int64")
+        for name, info in op.inputs.items()
+        if info.dtype in ("s32", "s64")
     }
 
 
