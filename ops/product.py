@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from tvm import te, tirx
 
+from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div, round_up
+from tvm_acl.core.errors import require
 from tvm_acl.ops.indexing import Element, Expr, guarded, ravel, stage
 
 
@@ -56,6 +58,14 @@ class Tiling:
     """If set, tiles sum this many steps at a time, and their sums are added up in 32 bits."""
     spread_start: bool = False
     """Store a bias once for each row of a tile: a load is cheaper than a move between registers."""
+
+    def __post_init__(self) -> None:
+        unit = parse.integers("unit", self.unit, 1)
+        require(len(unit) == 3, f"unit must be (rows, columns, depth), not {unit}")
+        object.__setattr__(self, "unit", Unit(*unit))
+        for name, each in zip(("rows", "columns"), unit, strict=False):
+            size = parse.integer(name, getattr(self, name), 1)
+            require(size % each == 0, f"a tile's {size} {name} must be a multiple of {each}")
 
     @property
     def step_depth(self) -> int:

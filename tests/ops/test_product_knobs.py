@@ -1,5 +1,7 @@
 """Whatever the knobs, the GEMM core gives the same results."""
 
+import dataclasses
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -68,3 +70,12 @@ def test_scratch_is_bounded_by_the_cache_blocks(threads):
         return acl.build(acl.GEMM(matrix, matrix), "cortex-a72", threads=threads).scratch_size
 
     assert scratch(20_000) <= threads * 2 * acl.Target.parse("cortex-a72").caches.l2
+
+
+def test_a_users_schedule_may_choose_the_packed_layout(harness):
+    tiling = acl.Tiling(3, 8, (1, 4, 1), "float32", "float32", "float32")
+    op = acl.GEMM(acl.TensorInfo((7, 5), "f32"), acl.TensorInfo((5, 13), "f32"))
+    packed = acl.Schedule("packed", lambda sch, *_: sch.get_sblock("rhs"), layout=lambda *_: tiling)
+    harness.check(op, constants=["b"], schedule=packed)
+    with pytest.raises(acl.ValidationError, match="6 columns must be a multiple of 4"):
+        dataclasses.replace(tiling, columns=6)
