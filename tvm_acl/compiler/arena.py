@@ -1,6 +1,7 @@
 """Laying buffers out in one piece of memory, so that those never live together can share it."""
 
-from collections.abc import Hashable, Mapping
+import random
+from collections.abc import Collection, Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
 from tvm_acl.core.arithmetic import round_up
@@ -8,6 +9,8 @@ from tvm_acl.core.graph import Graph
 from tvm_acl.core.tensor_info import ALIGNMENT
 
 Key = TypeVar("Key", bound=Hashable)
+
+_ATTEMPTS = 100
 
 
 class Lifetime(NamedTuple):
@@ -18,21 +21,27 @@ class Lifetime(NamedTuple):
 
 
 def lay_out(buffers: Mapping[Key, Lifetime]) -> dict[Key, int]:
-    """Offsets: the largest buffer first, each in the lowest gap that stays free while it lives."""
-    offsets: dict[Key, int] = {}
-    for key, (size, first, last) in sorted(buffers.items(), key=lambda item: -item[1].size):
-        taken = sorted(
-            (offset, offset + buffers[other].size)
-            for other, offset in offsets.items()
-            if buffers[other].first <= last and first <= buffers[other].last
-        )
-        offset = 0
-        for start, end in taken:
-            if offset + size <= start:
-                break
-            offset = max(offset, round_up(end, ALIGNMENT))
-        offsets[key] = offset
-    return offsets
+    """Offsets, from placing the buffers in turn, the largest first.
+
+    While that takes more than the buffers that live together do, one of those that stick out goes
+    to the front of the order, and all are placed again.
+    """
+    rivals = {
+        key: [other for other, x in buffers.items() if x.first <= last and first <= x.last]
+        for key, (_, first, last) in buffers.items()
+    }
+    sizes = {key: round_up(life.size, ALIGNMENT) for key, life in buffers.items()}
+    least = _peak([life._replace(size=sizes[key]) for key, life in buffers.items()])
+    order, chooser = sorted(buffers, key=lambda key: -sizes[key]), random.Random(0)
+    tried = []
+    for _ in range(_ATTEMPTS):
+        offsets = _place(order, sizes, rivals)
+        ends = {key: offset + sizes[key] for key, offset in offsets.items()}
+        tried.append((max(ends.values(), default=0), offsets))
+        if not (excess := [key for key, end in ends.items() if end > least]):
+            break
+        order.insert(0, order.pop(order.index(chooser.choice(excess))))
+    return min(tried, key=lambda attempt: attempt[0])[1]
 
 
 def largest_live_set(graph: Graph) -> int:
@@ -43,7 +52,24 @@ def largest_live_set(graph: Graph) -> int:
             spans[name] = spans[name]._replace(last=time)
         last = len(graph.nodes) if node.output in graph.outputs else time
         spans[node.output] = Lifetime(node.op.dst.total_size, time, last)
-    return max(
-        sum(size for size, first, last in spans.values() if first <= time <= last)
-        for time in range(len(graph.nodes))
-    )
+    return _peak(spans.values())
+
+
+def _place(
+    order: list[Key], sizes: Mapping[Key, int], rivals: Mapping[Key, list[Key]]
+) -> dict[Key, int]:
+    """Each in the lowest gap that stays free while it lives."""
+    offsets: dict[Key, int] = {}
+    for key in order:
+        offset = 0
+        for start, size in sorted((offsets[x], sizes[x]) for x in rivals[key] if x in offsets):
+            if offset + sizes[key] <= start:
+                break
+            offset = max(offset, start + size)
+        offsets[key] = offset
+    return offsets
+
+
+def _peak(lives: Collection[Lifetime]) -> int:
+    starts = {life.first for life in lives}
+    return max((sum(x.size for x in lives if x.first <= t <= x.last) for t in starts), default=0)

@@ -103,7 +103,7 @@ class _Reader:
             raise ValidationError("unsupported operator If: control flow cannot be compiled")
         elif isinstance(value, relax.Call) and name != "call_tir":
             raise ValidationError(
-                f"unsupported operator {name.rpartition('.')[2] or 'call'}: only tensor arithmetic on "
+                f"unsupported operator {name.rpartition('.')[2] or 'call'}: only arithmetic on "
                 "shapes that are known beforehand can be compiled"
             )
 
