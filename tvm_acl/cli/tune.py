@@ -38,6 +38,7 @@ def tune(
         float, typer.Option(metavar="SECONDS", help="When to give a candidate up as hung.")
     ] = 60,
     only: options.Only = None,
+    shape: options.Shapes = None,
     schedule: options.ScheduleName = "auto",
     threads: options.Threads = 1,
     as_json: options.Json = False,
@@ -49,7 +50,7 @@ def tune(
     check_destination("--plot", plot, file, log)
     require(not plot or plot.resolve() != log.resolve(), "--plot and --log name the same file")
     suffix = parse.choice("--plot suffix", plot.suffix, _PICTURES) if plot else ""
-    workloads = read_file(file, only)
+    workloads = read_file(file, only, shape)
     chosen = options.choose_target(target, device)
     settings = {"device": device, "trials": trials, "log": log, "timeout": timeout}
     settings |= {"schedule": options.choose_schedule(schedule), "threads": threads}

@@ -42,7 +42,8 @@ def _draw_panel(axes: Any, label: str, outcome: Outcome) -> None:
     numbers, failed = np.arange(1, len(speedups) + 1), speedups == 0
     axes.axhline(1, color=_FAINT, linewidth=0.6)
     axes.plot(numbers[~failed], speedups[~failed], ".", color=_FAINT, label="trial")
-    axes.plot(numbers[failed], speedups[failed], "x", color=_RED, clip_on=False, label="failed")
+    on_the_axis = {"clip_on": False, "in_layout": False}
+    axes.plot(numbers[failed], speedups[failed], "x", color=_RED, label="failed", **on_the_axis)
     best = np.maximum.accumulate(speedups)
     axes.step(numbers, best, where="post", color=_BLUE, label="best so far")
     axes.axhline(outcome.speedup, color=_GREEN, linestyle="--", linewidth=1, label="kept")

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tvm_acl.core.errors import ValidationError, brief, require
-from tvm_acl.core.target import Target
 from tvm_acl.schedules.builtin import builtin, is_builtin
 from tvm_acl.schedules.schedule import Job, Schedule
 
@@ -47,7 +46,7 @@ class Subject:
             name = "default" if schedule is builtin(job.op, job.target) else "acl"
         workload = canonical(_abridged(job.op.to_dict()))
         constants = tuple(sorted(job.constants))
-        return cls(target_name(job.target), name, job.threads, constants, workload)
+        return cls(job.target.name, name, job.threads, constants, workload)
 
 
 @dataclass(frozen=True)
@@ -162,7 +161,7 @@ class Log:
 
 def best_records(job: Job, schedule: Schedule, log: Log | None) -> Iterator[tuple[Record, str]]:
     """The records that `build` may use, best first, each with a few words on where it is from."""
-    name = target_name(job.target)
+    name = job.target.name
     targets = [name, ALIASES[name]] if name in ALIASES else [name]
     places = [(log, target, f"the log {log.path}") for target in targets] if log else []
     places += [
@@ -186,12 +185,8 @@ def standing(records: Iterable[Record]) -> list[Record]:
     return sorted(kept, key=lambda record: (record.kind != "measured", record.cost))
 
 
-def target_name(target: Target) -> str:
-    return f"{target.name}/{target.gpu.family}" if target.gpu else target.name
-
-
 def shipped_path(target: str) -> Path:
-    return SHIPPED / f"{target.replace('/', '-')}.jsonl"
+    return SHIPPED / f"{target}.jsonl"
 
 
 def canonical(value: Any) -> str:

@@ -12,7 +12,7 @@ from tvm_acl.compiler.records import Log, Record, best_records, canonical, stand
 from tvm_acl.tuning.dispatch import read_each
 from tvm_acl.tuning.meter import Meter
 from tvm_acl.tuning.proposals import Proposer
-from tvm_acl.tuning.readings import FINAL, HEAT, MODELLED_TIE, TRIAL, Effort, Reading
+from tvm_acl.tuning.readings import MODELLED_TIE, Effort, Reading
 from tvm_acl.tuning.result import Outcome
 from tvm_acl.tuning.space import Knobs, KnobSpace
 from tvm_acl.tuning.task import Task
@@ -68,7 +68,9 @@ class Contest:
 
     def _try_default(self) -> None:
         """Alone, and first: if it fails, there is nothing to compare with."""
-        ((_, answer),) = read_each(self._meter, self._task, [None], TRIAL, self._rules.timeout)
+        ((_, answer),) = read_each(
+            self._meter, self._task, [None], Effort.TRIAL, self._rules.timeout
+        )
         if isinstance(answer, Exception):
             raise type(answer)(f"{self._name} fails with its default knobs: {answer}")
         self._write(self._record("tried", self._space.defaults, answer))
@@ -91,7 +93,7 @@ class Contest:
         for record in self._trials.values():
             tell(record)
         left = max(0, self._rules.trials - len(self._trials))
-        with self._read(itertools.islice(candidates(), left), TRIAL) as answers:
+        with self._read(itertools.islice(candidates(), left), Effort.TRIAL) as answers:
             for knobs, answer in answers:
                 tell(self._write(self._record("tried", knobs, answer)))
 
@@ -119,10 +121,10 @@ class Contest:
         finalists = hopefuls[:_FINALISTS]
         finalists += [x for x in self._incumbents() if x in hopefuls[_FINALISTS:]]
         if len(finalists) > 1:
-            heats = sorted(self._survivors(finalists, HEAT), key=lambda heat: heat[1].ratio)
+            heats = sorted(self._survivors(finalists, Effort.HEAT), key=lambda heat: heat[1].ratio)
             finalists = [knobs for knobs, _ in heats]
         for knobs in finalists:
-            for _, final in self._survivors([knobs], FINAL):
+            for _, final in self._survivors([knobs], Effort.FINAL):
                 return self._record("kept", knobs, final) if final.wins_beyond_noise else None
         return None
 
@@ -141,14 +143,16 @@ class Contest:
         return contextlib.closing(answers)
 
     def _record(self, status: Any, knobs: Knobs, answer: Reading | Exception) -> Record:
-        task, address = self._task, self._meter.address
+        task = self._task
         record = Record(task.subject, status, knobs, self._kind, revision=task.revision)
         if isinstance(answer, Exception):
             error = " ".join(str(answer).split())[:_LONGEST_ERROR]
-            device = str(address) if address else None
-            return dataclasses.replace(record, status="failed", error=error, device=device)
+            return dataclasses.replace(
+                record, status="failed", error=error, device=self._meter.name
+            )
+        cost, default_cost = answer.typical
         return dataclasses.replace(
-            record, cost=answer.cost, default_cost=answer.default_cost, device=answer.device
+            record, cost=cost, default_cost=default_cost, device=answer.device
         )
 
     def _write(self, *records: Record) -> Record:

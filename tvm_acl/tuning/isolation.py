@@ -26,12 +26,14 @@ class Watch:
     """The child's means to say what it is doing, so that its death has a description."""
 
     def __init__(self, pipe: Connection, seconds: float) -> None:
-        self._pipe, self.seconds = pipe, seconds
+        self._pipe, self.seconds, self._activity = pipe, seconds, ""
 
     def start(self, activity: str, limited: bool = True) -> None:
         """Unless the next activity starts in time, the kernel ends the process."""
         signal.setitimer(signal.ITIMER_REAL, self.seconds if limited else 0)
-        self._pipe.send((False, activity))
+        if activity != self._activity:  # waking the parent would disturb a timing
+            self._activity = activity
+            self._pipe.send((False, activity))
 
 
 class Child:
@@ -85,7 +87,7 @@ class Child:
         return crashed(-code) if code < 0 else f"exited with status {code}"
 
     def _serve(self, work: Callable[[Watch], Any], pipe: Connection) -> None:
-        os.setsid()  # Ctrl-C is for the parent
+        os.setpgid(0, 0)  # Ctrl-C is for the parent
         faulthandler.disable()
         for number in _FATAL_SIGNALS:
             signal.signal(number, signal.SIG_DFL)

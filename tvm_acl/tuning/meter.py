@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ from tvm_acl.compiler.module import Module
 from tvm_acl.core.errors import DeviceError
 from tvm_acl.core.target import Target
 from tvm_acl.devices.address import Address, count_devices, open_link, parse_address
-from tvm_acl.devices.device import _check_runs, send
-from tvm_acl.devices.link import Link
+from tvm_acl.devices.device import _check_runs, remote_driver, send
+from tvm_acl.devices.link import CALL_TIMEOUT, Link
 from tvm_acl.oracle.data import random_array
 from tvm_acl.runtime.executable import Executable
+from tvm_acl.runtime.opencl.devices import OpenCLDevice
+from tvm_acl.runtime.opencl.executable import OpenCLExecutable
 from tvm_acl.runtime.tensor import DeviceTensor, Memory
 from tvm_acl.tuning.cycles import core_for, model_module
 from tvm_acl.tuning.isolation import Watch
@@ -25,8 +28,11 @@ from tvm_acl.tuning.task import Task
 
 Loader = Callable[[Module], Executable]
 
-_BATCHES, _BATCH_MS = 2, 2
-"""In one turn. Short batches have a chance to slip between a busy machine's other work."""
+_FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS = 5, 31, 0.2
+"""For each load. Past the fewest, rounds go on only while there is time."""
+_BRIEFEST_CALL = 10e-6
+"""A turn is one call, which can slip between a busy machine's other work. Briefer ones are
+batched, as the clock is too coarse for them, and so are a GPU's, to hide the wait for its queue."""
 _MOST_EMULATORS = 4
 """Each holds a whole trace in memory."""
 
@@ -45,24 +51,35 @@ class Meter:
     """Measured or modelled."""
     address: Address | None
     """Where candidates run. With the model, an emulated device only checks their results."""
+    gpu: OpenCLDevice | None = None
 
     @classmethod
-    def choose(cls, target: Target, device: str | None) -> "Meter":
-        address = parse_address(device or ("local" if target.runs_here else "qemu"))
+    def choose(cls, target: Target, device: str | None, gpu_choice: str) -> "Meter":
+        here = target.runs_here or target.opencl
+        address = parse_address(device or ("local" if here else "qemu"))
         if address == Address("qemu"):
             core_for(target).require_model()
             return cls("modelled", None)
-        own, emulated = Target.parse("host"), False
-        if address.kind != "local":
+        own, emulated, gpu = Target.parse("host"), False, None
+        if address.kind != "local" or target.opencl:
             with open_link(address) as link:
                 own, emulated = link.machine.target, link.emulated
+                if target.opencl and not emulated:
+                    gpu = remote_driver(link, _memory(link, CALL_TIMEOUT)).choose(gpu_choice)
+        if gpu:
+            return cls("measured", address, gpu)
         _check_runs(target, own, str(address))
         if emulated:
-            warnings.warn(f"{address} is emulated, so costs are modelled cycles", stacklevel=1)
             core_for(target).require_model()
-        elif not target.opencl and target.cpu not in (own.cpu, Target.parse(target.arch).cpu):
+            warnings.warn(f"{address} is emulated, so costs are modelled cycles", stacklevel=1)
+        elif len({target.cpu, own.cpu} - {Target.parse(own.arch).cpu}) > 1:
             warnings.warn(f"times for {target} are taken on another core, {own}", stacklevel=1)
         return cls("modelled" if emulated else "measured", address)
+
+    @property
+    def name(self) -> str | None:
+        """For records. A reading from a tracker adds its board, in brackets."""
+        return ", ".join(str(part) for part in (self.address, self.gpu) if part) or None
 
     def capacity(self) -> int:
         """How many candidates it can take at once."""
@@ -71,8 +88,8 @@ class Meter:
         return max(1, count_devices(self.address))
 
     def is_comparable(self, device: str | None) -> bool:
-        """With a record's cost from `device`, which for a tracker names the board in brackets."""
-        return self.kind == "modelled" or (device or "").partition(" (")[0] == str(self.address)
+        """With a cost that was recorded on `device`."""
+        return self.kind == "modelled" or f"{device} (".startswith(f"{self.name} (")
 
     def read(self, task: Task, knobs: Knobs | None, effort: Effort, watch: Watch) -> Reading:
         """Build, check and cost some knobs, or the defaults. For a child process: it may die."""
@@ -81,7 +98,7 @@ class Meter:
         name = None
         if self.address:
             watch.start("connecting", limited=False)
-            with self._connect(self.address, task.job.target, watch) as (name, load):
+            with self._connect(self.address, watch) as (name, load):
                 if self.kind == "measured":
                     costs, *others = _time_in_turns(task, modules, load, effort, watch)
                     return Reading(costs, others[0] if others else (), name)
@@ -95,11 +112,9 @@ class Meter:
         return Reading((profile.cycles,), device=name)
 
     @contextlib.contextmanager
-    def _connect(
-        self, address: Address, target: Target, watch: Watch
-    ) -> Iterator[tuple[str, Loader]]:
+    def _connect(self, address: Address, watch: Watch) -> Iterator[tuple[str, Loader]]:
         """Anew for each reading, so that no candidate inherits another's damage."""
-        if address.kind == "local" and not target.opencl:  # OpenCL does not survive the fork
+        if address.kind == "local" and not self.gpu:  # OpenCL does not survive the fork
             yield "local", lambda module: module._local
             return
         try:
@@ -110,17 +125,24 @@ class Meter:
             if link.emulated and self.kind == "measured":
                 raise LostDevice(f"{link.name} is emulated, unlike others under its key")
             try:
-                yield link.name, _loader(link, watch.seconds)
+                board = link.name.removeprefix(str(address))
+                yield f"{self.name}{board}", self._loader(link, watch.seconds)
             except DeviceError as error:
                 if "dropped the link" in str(error) or "ended the session" in str(error):
                     raise DroppedLink(str(error)) from None
                 raise
 
+    def _loader(self, link: Link, seconds: float) -> Loader:
+        memory = _memory(link, 2 * seconds)  # the watch is the first to see a hang
+        if self.gpu is None:
+            return lambda module: send(module, link, memory)
+        queue = remote_driver(link, memory).queue(str(self.gpu.index))
+        return lambda module: OpenCLExecutable(module._program, queue)
 
-def _loader(link: Link, seconds: float) -> Loader:
+
+def _memory(link: Link, timeout: float) -> Memory:
     with link.watch():
-        memory = Memory(link.session.cpu(), lambda: link.watch(2 * seconds), link.emulated)
-    return lambda module: send(module, link, memory)
+        return Memory(link.session.cpu(), lambda: link.watch(timeout), link.emulated)
 
 
 def _time_in_turns(
@@ -128,7 +150,7 @@ def _time_in_turns(
 ) -> list[tuple[float, ...]]:
     """For each module, its seconds in each round. The first is checked at each load."""
     seconds: list[list[float]] = [[] for _ in modules]
-    for _ in range(effort.loads):
+    for _ in range(effort.value):
         watch.start("loading")
         loaded = [load(module) for module in modules]
         inputs = {
@@ -136,11 +158,16 @@ def _time_in_turns(
             for name, array in task.inputs.items()
         }
         turns = list(zip(loaded, seconds, strict=True))
-        for _ in range(effort.rounds):
-            for executable, own in turns:
+        watch.start("running")
+        batched = task.job.target.opencl or loaded[-1]._time(inputs, 1, 0).best < _BRIEFEST_CALL
+        repeat, batch_ms = (3, 1) if batched else (1, 0)
+        deadline = time.monotonic() + _SECONDS
+        for number in range(_MOST_ROUNDS):
+            if number >= _FEWEST_ROUNDS and time.monotonic() > deadline:
+                break
+            for executable, own in turns[:: -1 if number % 2 else 1]:
                 watch.start("running")
-                own.append(executable._time(inputs, _BATCHES, _BATCH_MS).best)
-            turns.reverse()
+                own.append(executable._time(inputs, repeat, batch_ms).best)
         # Only now, as NumPy's threads would disturb the timing, and earlier calls may leave state.
         _check(task, loaded[0], watch)
     return [tuple(own) for own in seconds]

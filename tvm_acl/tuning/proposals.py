@@ -11,9 +11,9 @@ from optuna.trial import TrialState
 
 from tvm_acl.tuning.space import KnobSpace, Point
 
-_GUESSES = 16
+_GUESSES = 8
 """In a large space, the likeliest points come first, to give Optuna something to learn from."""
-_DRAWS = 24
+_DRAWS = 12
 """Optuna may propose a point again and again. After so many, the likeliest new one is taken."""
 
 

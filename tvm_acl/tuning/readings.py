@@ -1,25 +1,22 @@
 """What a candidate cost, and whether that beats the default."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import Enum
+from itertools import zip_longest
 
 MEASURED_TIE = 0.02
 MODELLED_TIE = 0.05
 """A smaller gain than these is none. The model sees no caches, hence its wider margin."""
 _ROUNDS_TO_WIN = 0.75
-"""Of `FINAL`'s 20. An equal would win as many once in 50 times, and must then clear the margin."""
+"""Of a final's 20 or more. An equal does so once in 50 times at most, and must clear the margin."""
 
 
-class Effort(NamedTuple):
-    """How long to time a candidate."""
+class Effort(Enum):
+    """How often a candidate is loaded and timed. The addresses that it gets can matter."""
 
-    loads: int
-    """Each puts the code and its buffers at other addresses, which can matter by itself."""
-    rounds: int
-    """For each load. In a round, the candidate and the default take one turn each."""
-
-
-TRIAL, HEAT, FINAL = Effort(1, 6), Effort(3, 6), Effort(4, 5)
+    TRIAL = 1
+    HEAT = 3
+    FINAL = 4
 
 
 @dataclass(frozen=True)
@@ -27,21 +24,19 @@ class Reading:
     costs: tuple[float, ...]
     """One for each round."""
     default_costs: tuple[float, ...] = ()
-    """In the same rounds."""
+    """The default takes a turn in each round too, so whatever slows a machine slows both."""
     device: str | None = None
 
     @property
-    def cost(self) -> float:
-        """The least, since whatever disturbs a run makes it slower."""
-        return min(self.costs)
-
-    @property
-    def default_cost(self) -> float | None:
-        return min(self.default_costs, default=None)
+    def typical(self) -> tuple[float, float | None]:
+        """Both costs in the round whose ratio is the median."""
+        pairs = zip_longest(self.costs, self.default_costs)
+        return sorted(pairs, key=lambda pair: pair[0] / (pair[1] or 1))[len(self.costs) // 2]
 
     @property
     def ratio(self) -> float:
-        return self.cost / min(self.default_costs)
+        cost, default_cost = self.typical
+        return cost / (default_cost or cost)
 
     @property
     def wins_beyond_noise(self) -> bool:

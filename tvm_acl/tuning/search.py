@@ -12,6 +12,7 @@ from tvm_acl.core.target import Target
 from tvm_acl.devices.address import parse_address
 from tvm_acl.devices.device import Device, connect
 from tvm_acl.devices.link import checked_timeout
+from tvm_acl.runtime.opencl.devices import checked_choice
 from tvm_acl.tuning.contest import Contest, Rules
 from tvm_acl.tuning.meter import Meter
 from tvm_acl.tuning.result import Outcome, Tuning
@@ -48,7 +49,8 @@ def tune(
     )
     name = _name_of(device)
     recipe = Recipe.of(op, _target_of(target, name), constants, schedule, None, threads)
-    meter = Meter.choose(recipe.target, name)
+    gpu_choice = device._opencl if isinstance(device, Device) else checked_choice(None)
+    meter = Meter.choose(recipe.target, name, gpu_choice)
     rules = Rules(meter, trials, timeout, None if log is None else Log(log))
     if rules.log:
         rules.log.create()

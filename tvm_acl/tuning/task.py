@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tvm_acl.compiler.code import Code
+import tvm_acl
+from tvm_acl.compiler.code import TVM_VERSION, Code
 from tvm_acl.compiler.module import Module
 from tvm_acl.compiler.recipe import Recipe
 from tvm_acl.compiler.records import Subject
@@ -28,8 +29,9 @@ class Task:
 
     @cached_property
     def revision(self) -> str:
-        """Changes with tvm-acl, with TVM, and with a user's schedule."""
-        facts = self._code({}).store.key
+        """Changes with the releases, the schedule's source, and what it makes of its defaults."""
+        (choice,) = self._code({}).recipe.choices
+        facts = f"{tvm_acl.__version__} {TVM_VERSION} {choice.function.script()}"
         with contextlib.suppress(OSError, TypeError):  # not every function has a source file
             facts += inspect.getsource(self.schedule.apply)
         return hashlib.sha256(facts.encode()).hexdigest()[:12]
