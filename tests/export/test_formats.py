@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tvm_acl as acl
+from tests.models.peers import assert_close, litert
 from tvm_acl.compiler import bundle
 from tvm_acl.ops import workload_file
 
@@ -38,3 +39,15 @@ def test_exports(version, rebuilt, monkeypatch):
         result = device.load(module)(a)
     np.testing.assert_allclose(result, np.maximum(0.5 * a @ b + c, 0), atol=1e-4)
     assert result.any()
+
+
+@pytest.mark.parametrize("version", range(1, bundle.FORMAT + 1))
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_exports_of_models(version, rebuilt, monkeypatch):
+    if rebuilt:
+        monkeypatch.setattr(bundle, "TVM_VERSION", "a later one")
+    module, x = acl.load(SAMPLES / f"export-{version}-model"), np.arange(-32, 32, dtype=np.int8)
+    assert list(module.op.layers) == ["0.gemm_convolution", "1.fully_connected"]
+    with acl.connect("qemu") as device:
+        result = device.load(module)(x=x.reshape(1, 4, 4, 4))
+    assert_close({"y": result}, litert(SAMPLES / "model.tflite", {"x": x.reshape(1, 4, 4, 4)}))

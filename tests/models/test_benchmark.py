@@ -1,0 +1,56 @@
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import tvm_acl as acl
+from benchmarks.models import cli, host
+from tests.models.networks import Onnx, Tflite
+
+
+def quantized():
+    net = Tflite("qasymm8_signed")
+    x = net.conv(net.input("x", net.info((1, 6, 6, 4))), 4, 3, activation="relu6", depthwise=True)
+    return net.finish({"y": net.dense(x, 5)})
+
+
+def floats():
+    net = Onnx()
+    x = net.conv(net.input("x", (1, 3, 8, 8)), 4, 3, 3, 3, strides=[2, 2], pads=[1] * 4)
+    x = net.node("Flatten", net.node("GlobalAveragePool", net.node("Relu", x)))
+    return net.finish({"y": net.node("Gemm", x, net.weights(4, 5), net.weights(5))})
+
+
+@pytest.fixture(autouse=True)
+def briefly(monkeypatch):
+    monkeypatch.setattr(host, "SECONDS", 0)
+    monkeypatch.setattr(host, "FEWEST_ROUNDS", 1)
+
+
+def rows(*arguments):
+    result = CliRunner().invoke(cli.app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("content", [quantized, pytest.param(floats, marks=pytest.mark.sweep)])
+def test_every_runtime_gets_a_model_of_either_format_right(save, content):
+    (row,) = rows(save(content()).parent)
+    assert list(row["cost"]) == ["tvm-acl", "stock TVM", "LiteRT", "ONNX Runtime"]
+
+
+def test_a_peer_with_a_wrong_result_gets_no_cost(save, monkeypatch):
+    path, net = save(floats()), Tflite("f32")
+    other = net.finish({"y": net.dense(net.input("x", net.info((1, 3, 8, 8))), 5)})
+    monkeypatch.setattr(host.convert, "as_tflite", lambda _: other)
+    results = host.measure(path, acl.build(acl.load_model(path)))
+    assert (results["LiteRT"].cost, results["ONNX Runtime"].reason) == (None, "")
+    assert "wrong result" in results["LiteRT"].reason
+
+
+@pytest.mark.sweep
+def test_modelled_cycles_are_the_sum_over_the_layers(save):
+    (row,) = rows(save(quantized()), "--target", "neoverse-n1")
+    for name in ("tvm-acl", "acl", "xnnpack"):
+        assert row["cost"][name] == np.sum([layer["cost"][name] for layer in row["layers"]])
