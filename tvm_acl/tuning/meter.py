@@ -70,8 +70,8 @@ class Meter:
             return cls("measured", address, gpu)
         _check_runs(target, own, str(address))
         if emulated:
+            warnings.warn(f"{address} is emulated, so its times cannot be used", stacklevel=1)
             core_for(target).require_model()
-            warnings.warn(f"{address} is emulated, so costs are modelled cycles", stacklevel=1)
         elif len({target.cpu, own.cpu} - {Target.parse(own.arch).cpu}) > 1:
             warnings.warn(f"times for {target} are taken on another core, {own}", stacklevel=1)
         return cls("modelled" if emulated else "measured", address)
