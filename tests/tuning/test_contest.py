@@ -177,6 +177,19 @@ def test_a_changed_schedule_starts_afresh_from_the_last_winner(bench, log):
     assert [knobs.x for knobs in bench.tried] == [0, 9, 1, 2]
 
 
+def test_a_short_search_does_not_lose_an_earlier_winner(bench, log):
+    acl.tune(ADD, schedule=schedule(x=[9]), log=log, **MODELLED)
+    log.write_text(log.read_text().replace('"revision": "', '"revision": "older'))
+    assert acl.tune(ADD, schedule=schedule(x=[1]), log=log, trials=1, **MODELLED).knobs == Knobs(9)
+
+
+def test_trials_from_another_device_are_not_resumed(bench, log):
+    acl.tune(ADD, schedule=schedule(x=[1]), log=log)
+    log.write_text(log.read_text().replace('"local"', '"localhost"'))
+    acl.tune(ADD, schedule=schedule(x=[1]), log=log)
+    assert bench.tried == [Knobs(0), Knobs(1)] * 2
+
+
 def test_equal_operators_are_tuned_once_and_those_without_knobs_never(bench):
     tuned, plain = schedule(x=[1]), schedule("plain")
     wide = acl.Add(VECTOR, VECTOR, activation="relu")

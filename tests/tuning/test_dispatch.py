@@ -21,7 +21,8 @@ def answers(tmp_path, *faults):
             raise faults[attempt]
         return "a reading"
 
-    meter, task = SimpleNamespace(capacity=lambda: 1, read=read), SimpleNamespace(default=None)
+    meter = SimpleNamespace(capacity=lambda: 1, read=read)
+    task = SimpleNamespace(prepare=lambda: None)
     return [answer for _, answer in read_each(meter, task, [{}], Effort.TRIAL, 60)]
 
 

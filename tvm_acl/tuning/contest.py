@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -68,9 +69,8 @@ class Contest:
 
     def _try_default(self) -> None:
         """Alone, and first: if it fails, there is nothing to compare with."""
-        ((_, answer),) = read_each(
-            self._meter, self._task, [None], Effort.TRIAL, self._rules.timeout
-        )
+        with self._read([None], Effort.TRIAL) as answers:
+            ((_, answer),) = answers
         if isinstance(answer, Exception):
             raise type(answer)(f"{self._name} fails with its default knobs: {answer}")
         self._write(self._record("tried", self._space.defaults, answer))
@@ -92,7 +92,8 @@ class Contest:
 
         for record in self._trials.values():
             tell(record)
-        left = max(0, self._rules.trials - len(self._trials))
+        owed = sum(canonical(knobs) not in self._trials for knobs in self._incumbents())
+        left = max(owed, self._rules.trials - len(self._trials))
         with self._read(itertools.islice(candidates(), left), Effort.TRIAL) as answers:
             for knobs, answer in answers:
                 tell(self._write(self._record("tried", knobs, answer)))
@@ -138,22 +139,16 @@ class Contest:
                     self._write(self._record("failed", knobs, answer))
         return survivors
 
-    def _read(self, candidates: Iterable[Knobs], effort: Effort) -> Any:
+    def _read(self, candidates: Iterable[Knobs | None], effort: Effort) -> Any:
         answers = read_each(self._meter, self._task, candidates, effort, self._rules.timeout)
         return contextlib.closing(answers)
 
     def _record(self, status: Any, knobs: Knobs, answer: Reading | Exception) -> Record:
-        task = self._task
-        record = Record(task.subject, status, knobs, self._kind, revision=task.revision)
-        if isinstance(answer, Exception):
-            error = " ".join(str(answer).split())[:_LONGEST_ERROR]
-            return dataclasses.replace(
-                record, status="failed", error=error, device=self._meter.name
-            )
-        cost, default_cost = answer.typical
-        return dataclasses.replace(
-            record, cost=cost, default_cost=default_cost, device=answer.device
-        )
+        record = functools.partial(Record, self._task.subject, revision=self._task.revision)
+        if isinstance(answer, Reading):
+            return record(status, knobs, self._kind, *answer.typical, device=answer.device)
+        error = " ".join(str(answer).split())[:_LONGEST_ERROR]
+        return record("failed", knobs, self._kind, error=error, device=self._meter.name)
 
     def _write(self, *records: Record) -> Record:
         if self._rules.log:

@@ -30,11 +30,11 @@ def read_each(
     running: dict[Child, _Errand] = {}
     try:
         while True:
-            capacity = meter.capacity()
-            while len(running) < capacity and (
-                errand := again.pop() if again else next(fresh, None)
-            ):
-                _ = task.default  # built here, for every child to inherit
+            for _ in range(meter.capacity() - len(running)):
+                errand = again.pop() if again else next(fresh, None)
+                if errand is None:
+                    break
+                task.prepare()
                 work = functools.partial(meter.read, task, errand.knobs, effort)
                 running[Child(work, timeout)] = errand
             if not running:

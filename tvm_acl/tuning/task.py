@@ -1,6 +1,7 @@
 """One operator to tune: how its candidates are built, and what they must compute."""
 
 import contextlib
+import dataclasses
 import hashlib
 import inspect
 from functools import cached_property
@@ -31,7 +32,8 @@ class Task:
     def revision(self) -> str:
         """Changes with the releases, the schedule's source, and what it makes of its defaults."""
         (choice,) = self._code({}).recipe.choices
-        facts = f"{tvm_acl.__version__} {TVM_VERSION} {choice.function.script()}"
+        names = [knob.name for knob in dataclasses.fields(choice.knobs)]
+        facts = f"{tvm_acl.__version__} {TVM_VERSION} {names} {choice.function.script()}"
         with contextlib.suppress(OSError, TypeError):  # not every function has a source file
             facts += inspect.getsource(self.schedule.apply)
         return hashlib.sha256(facts.encode()).hexdigest()[:12]
@@ -43,6 +45,10 @@ class Task:
     @property
     def inputs(self) -> dict[str, np.ndarray]:
         return {name: x for name, x in self._arrays.items() if name not in self.job.constants}
+
+    def prepare(self) -> None:
+        """Make the data and build the default, once, for every child process to inherit."""
+        _ = self._arrays, self.default
 
     def build(self, knobs: Knobs) -> Module:
         return Module(self._code(knobs), {name: self._arrays[name] for name in self.job.constants})

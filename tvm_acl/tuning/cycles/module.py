@@ -18,6 +18,9 @@ from tvm_acl.tuning.cycles.trace import INCLUDE_DIR
 if TYPE_CHECKING:
     from tvm_acl.compiler.module import Module
 
+_POISON = 0xA5
+"""Fills the outputs, so that one that should be zero and is never written does not pass."""
+
 
 def model_module(
     module: "Module", inputs: Mapping[str, np.ndarray]
@@ -36,6 +39,7 @@ def model_module(
     with tempfile.TemporaryDirectory(prefix="tvm-acl-") as temporary:
         folder = Path(temporary)
         memory = np.memmap(folder / "tensors", np.uint8, "w+", shape=size)
+        memory[:] = _POISON
         tensors = {name: view_in(info, memory[starts[name] :]) for name, info in infos.items()}
         for name, array in arrays.items():
             tensors[name][...] = checked(name, infos[name], array)
