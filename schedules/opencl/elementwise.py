@@ -4,7 +4,7 @@ Neighbouring work-items take neighbouring vectors, so their loads and stores coa
 serves whatever their windows have in common.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,9 @@ from tvm import s_tir
 
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.schedules.opencl.steps import gpu_of, inline, map_elements, reduce_privately
+from tvm_acl.schedules.opencl.steps import bind_vectors, gpu_of, inline, reduce_privately
 from tvm_acl.schedules.schedule import Job, Schedule, Space
+from tvm_acl.schedules.steps import Loop
 
 _LANES = (4, 8, 16, 2, 1)
 _UNROLLED_TAPS = 25
@@ -27,14 +28,19 @@ class Knobs:
     """In a work-group."""
 
 
-def elementwise(lanes: Callable[[Any], int], reduction: str = "") -> Schedule:
-    """`lanes(op)` is the default. The block `reduction` is summed in registers."""
+def elementwise(
+    lanes: Callable[[Any], int],
+    reduction: str = "",
+    order: Callable[[s_tir.Schedule, Any], Sequence[Loop]] = lambda sch, _: sch.get_loops("dst"),
+) -> Schedule:
+    """`lanes(op)` is the default. The block `reduction` is summed in registers. Work-items follow
+    the loops that `order` gives."""
 
     def apply(sch: s_tir.Schedule, op: Any, target: Target, knobs: Knobs) -> None:
         require(knobs.lanes in _LANES, f"lanes must be one of {sorted(_LANES)}, not {knobs.lanes}")
         require(knobs.work_items > 0, f"work_items must be positive, not {knobs.work_items}")
         inline(sch, "fault", "filters", "origin", "started", "scaled")
-        item = map_elements(sch, "dst", target, knobs.lanes, knobs.work_items)
+        item = bind_vectors(sch, order(sch, op), target, knobs.lanes, knobs.work_items)
         if reduction:
             reduce_privately(sch, reduction, item, _UNROLLED_TAPS)
 

@@ -19,7 +19,7 @@ def schedule_generic(sch: s_tir.Schedule, _: Any, target: Target, __: Any) -> No
             sch.compute_inline(block)
     for block in sch.get_child_blocks(root):
         if _is_regular(sch, block):
-            map_elements(sch, block, target, lanes=1)
+            map_elements(sch, block, target)
 
 
 def _is_regular(sch: s_tir.Schedule, block: Block) -> bool:

@@ -51,7 +51,7 @@ def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: Produc
     lhs, rhs = sch.get_sblock("lhs"), sch.get_sblock("rhs")
     sch.set_scope(lhs, 0, scope)
     if knobs.pack_rhs:
-        map_elements(sch, "rhs", target, lanes=1)
+        map_elements(sch, "rhs", target)
         rhs = _copy_of(sch, "rhs", scope)
     else:
         sch.set_scope(rhs, 0, scope)
@@ -106,7 +106,7 @@ def _prepare_offsets(sch: s_tir.Schedule, target: Target) -> None:
         if has_block(sch, name):
             _sum_apart(sch, name, abreast, target)
     if has_block(sch, "start"):
-        map_elements(sch, "start", target, lanes=1)
+        map_elements(sch, "start", target)
     inline(sch, *(f"{table}_by_column" for table in ("left_shifts", "multipliers", "exponents")))
 
 
@@ -115,7 +115,7 @@ def _sum_apart(sch: s_tir.Schedule, block: str, abreast: int, target: Target) ->
     gpu = gpu_of(target)
     sharers = power_of_two_up_to(gpu.work_items // abreast)
     if gpu.family == "mali" or sharers == 1:
-        map_elements(sch, block, target, lanes=1)
+        map_elements(sch, block, target)
         return
     batch, index, segment, k = sch.get_loops(block)
     group, which = sch.split(sch.fuse(batch, index), [None, abreast])

@@ -19,12 +19,11 @@ DOT = 4
 
 _HALF_TERMS = 256
 """The most that are summed in F16."""
-_BUSY_GROUPS = 128
+_BUSY_GROUPS = 96
 """The work-groups that it takes to occupy a large GPU."""
 _Pair = tuple[int, int]
 _SHARED_TILES: tuple[tuple[_Pair, _Pair], ...] = (
-    ((8, 8), (16, 16)), ((8, 8), (8, 16)), ((8, 4), (8, 16)), ((4, 4), (8, 16)), ((4, 4), (8, 8)),
-    ((2, 4), (8, 8)), ((1, 4), (16, 4)),
+    ((8, 8), (8, 16)), ((8, 4), (8, 16)), ((4, 4), (8, 16)), ((2, 4), (8, 8)), ((1, 4), (16, 8)),
 )  # fmt: skip
 """Tiles and their groups, from the one that loads least for each product."""
 
@@ -43,7 +42,7 @@ class ProductKnobs:
     """With local memory: load the next operands while these are multiplied."""
     pack_rhs: bool
     """Copy the right operand into the order in which it is read, with a kernel of its own."""
-    transpose: bool = False
+    transpose: bool = True
 
 
 def default_knobs(job: Job) -> ProductKnobs:
@@ -57,18 +56,22 @@ def default_knobs(job: Job) -> ProductKnobs:
             False, tile, group, _depth(job.op, 16 // lhs.dtype.size), False, pack_rhs
         )
 
-    depth = _depth(job.op, 16 if lhs.dtype.is_float else 64)
     for tile, group in _SHARED_TILES:
         tile = _fitted(tile, extents)
         group = _narrowed(group, tile, extents, gpu.work_items)
         if _count_groups(extents, tile, group) >= _BUSY_GROUPS:
             break
+    # A small tile has registers to spare, and too little work in a shallow step to hide a fetch.
+    words = 16 if tile[0] * tile[1] > 16 else 64
+    breadth = tile[0] * group[0] + LANES + tile[1] * group[1]
+    words = min(words, power_of_two_up_to(gpu.local_memory // (4 * breadth)))
+    depth = _depth(job.op, words * (1 if lhs.dtype.is_float else DOT))
     return ProductKnobs(True, tile, group, depth, True, pack_rhs)
 
 
 def knob_space(job: Job) -> Space:
     default, extents, most = default_knobs(job), job.op.extents, gpu_of(job.target).work_items
-    tiles = [(4, 4), (8, 4), (8, 8), (4, 8), (2, 4), (1, 4)]
+    tiles = [(4, 4), (8, 4), (8, 8), (16, 8), (4, 8), (2, 4), (1, 4)]
     groups = [(8, 16), (16, 16), (8, 8), (16, 8), (16, 4), (4, 16), (8, 4)]
     options: dict[str, list[Any]] = {
         "tile": [_fitted(tile, extents) for tile in tiles],
@@ -122,7 +125,7 @@ def _check(op: Any, knobs: ProductKnobs) -> None:
 def _depth(op: Any, wanted: int) -> int:
     """The largest, up to `wanted`, that adds no more than a quarter in zeros."""
     least = 1 if factors(op)[0].dtype.is_float else DOT
-    depth, needed = max(least, wanted), op.extents.depth
+    depth, needed = min(max(least, wanted), _HALF_TERMS), op.extents.depth
     while depth > max(least, LANES) and round_up(needed, depth) > 1.25 * needed:
         depth //= 2
     return depth

@@ -81,7 +81,9 @@ def _default_knobs(job: Job) -> Knobs:
         return Knobs(1, lanes)
     share = _REGISTERS if rows.count >= _MANY_ROWS else lanes
     sharers = max(_WARP, power_of_two_from(ceil_div(rows.length, share)))
-    return Knobs(min(sharers, power_of_two_up_to(gpu.work_items)), lanes)
+    most = power_of_two_up_to(gpu.work_items)
+    streams = rows.length > _REGISTERS * most and lanes > 1  # so keep more loads in flight
+    return Knobs(min(sharers, most), 2 * lanes if streams else lanes)
 
 
 def _space(job: Job) -> Space:

@@ -5,6 +5,8 @@ from tvm_acl.ops.space_to_batch import SpaceToBatch
 from tvm_acl.schedules.opencl.elementwise import elementwise
 from tvm_acl.schedules.opencl.steps import VECTOR_BYTES, bind_window, inline
 from tvm_acl.schedules.schedule import kernel_schedule
+from tvm_acl.schedules.space_batch import grid_of_batch
+from tvm_acl.schedules.steps import Loop
 
 
 def schedule_space_to_batch(
@@ -15,5 +17,11 @@ def schedule_space_to_batch(
     bind_window(sch, block, op.window, target)
 
 
+def _source_order(sch: s_tir.Schedule, op: SpaceToBatch) -> list[Loop]:
+    """The places of a block share cache lines of `src`, so their work-items run together."""
+    n, y, py, x, px, c = grid_of_batch(sch, op, "dst")
+    return [n, y, py, x, px, c] if op.src.layout == "NHWC" else [n, c, y, py, px, x]
+
+
 ACL = kernel_schedule(schedule_space_to_batch)
-DEFAULT = elementwise(lambda op: VECTOR_BYTES // op.dst.dtype.size)
+DEFAULT = elementwise(lambda op: VECTOR_BYTES // op.dst.dtype.size, order=_source_order)

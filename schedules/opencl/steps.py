@@ -24,7 +24,8 @@ from tvm_acl.schedules.steps import (
 )
 
 __all__ = [
-    "bind_window", "bind_work_items", "gpu_of", "inline", "map_elements", "reduce_privately",
+    "bind_vectors", "bind_window", "bind_work_items", "gpu_of", "inline", "map_elements",
+    "reduce_privately",
 ]  # fmt: skip
 
 DOT_PRODUCT = "acl.dot_product"
@@ -83,26 +84,40 @@ def bind_window(
     return bind_work_items(sch, steps, target), within
 
 
-def map_elements(
-    sch: s_tir.Schedule, block: Block, target: Target, lanes: int = 0, size: int = 0
-) -> Loop:
+def map_elements(sch: s_tir.Schedule, block: Block, target: Target, lanes: int = 1) -> Loop:
     """Each work-item writes one vector along the last spatial axis, and runs any reduction for it.
 
-    A vector has `lanes`; by default 16 bytes. Returns the work-item's loop.
+    Returns the work-item's loop.
     """
     block = sch.get_sblock(block) if isinstance(block, str) else block
     statement, loops = sch.get(block), sch.get_loops(block)
     kinds = [variable.iter_type == variable.DataPar for variable in statement.iter_vars]
     spatial = [loop for loop, kind in zip(loops, kinds, strict=True) if kind]
     reduced = [loop for loop, kind in zip(loops, kinds, strict=True) if not kind]
-    *outer, last = spatial or [sch.add_unit_loop(loops[0] if loops else block)]
-    lanes = lanes or VECTOR_BYTES * 8 // max(8, statement.writes[0].source.dtype.bits)
-    along, lane = sch.split(last, [None, min(lanes, power_of_two_up_to(extent(sch, last)))])
-    sch.reorder(*outer, along, *reduced, lane)
-    item = bind_work_items(sch, [*outer, along], target, size)
-    sch.vectorize(lane)
+    spatial = spatial or [sch.add_unit_loop(loops[0] if loops else block)]
+    item = bind_vectors(sch, spatial, target, lanes, inner=reduced)
     if reduced:
         sch.decompose_reduction(block, reduced[0])
+    return item
+
+
+def bind_vectors(
+    sch: s_tir.Schedule,
+    loops: Sequence[Loop],
+    target: Target,
+    lanes: int,
+    size: int = 0,
+    inner: Sequence[Loop] = (),
+) -> Loop:
+    """Like `bind_work_items`, in the order given, but with the last loop cut into vectors.
+
+    Each work-item runs the loops `inner`.
+    """
+    *outer, last = loops
+    along, lane = sch.split(last, [None, min(lanes, power_of_two_up_to(extent(sch, last)))])
+    sch.reorder(*outer, along, *inner, lane)
+    item = bind_work_items(sch, [*outer, along], target, size)
+    sch.vectorize(lane)
     return item
 
 

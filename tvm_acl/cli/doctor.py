@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tvm_acl as acl
 from tvm_acl.cli import options, output
-from tvm_acl.core.errors import ToolError
+from tvm_acl.core.errors import DeviceError, ToolError
 from tvm_acl.core.files import cache_dir
 from tvm_acl.core.tools import HOST_ARCH, QEMU, Tool, archiver, c_compiler
 
@@ -34,6 +34,7 @@ def doctor(device: options.DeviceName = None, as_json: options.Json = False) -> 
         "host": host.name,
         "cache": str(cache_dir()),
     }
+    gpus = _opencl_here()
     if not as_json:
         rows = [
             (item.name, item.purpose, item.found or output.text(f"install {item.package}", "red"))
@@ -43,17 +44,61 @@ def doctor(device: options.DeviceName = None, as_json: options.Json = False) -> 
         output.show(output.table(["", ""], installation.items()), "")
         output.show(output.table(["needs", "to", "found"], rows), "")
         output.show(advice if missing else "Nothing is missing.")
+        _show_opencl("this machine", gpus)
 
-    described = None if device is None else _describe(device)
+    described = None if device is None else _describe(device, gpus)
     if as_json:
         tools = [finding._asdict() for finding in findings]
         output.show_json(
-            installation | {"tools": tools, "missing": [*missing], "device": described}
+            installation
+            | {"tools": tools, "missing": [*missing], "opencl": gpus, "device": described}
         )
     elif described:
         plain = {"features": " ".join(described["features"])}
         plain["emulated"] = "yes" if described["emulated"] else "no"
+        remote = described.pop("opencl")
         output.show("", output.table(["device", ""], (described | plain).items()))
+        if described["name"] != "local":
+            _show_opencl(described["name"], remote)
+
+
+def _show_opencl(machine: str, found: dict[str, Any]) -> None:
+    if found["problem"]:
+        output.show("", f"No OpenCL on {machine}: {found['problem']}")
+    for device in found["devices"]:
+        rows = [("version", device["version"]), ("schedules", device["family"])]
+        rows += [(f"lacks {feature}", effect) for feature, effect in device["lacks"].items()]
+        title = f"OpenCL device {device['number']} on {machine}"
+        output.show("", output.table([title, device["name"]], rows))
+
+
+def _opencl_here() -> dict[str, Any]:
+    """Asked in another process: a broken driver may crash."""
+    from tvm_acl.devices.address import open_link
+
+    try:
+        with open_link("local") as link:
+            return _opencl_over(link)
+    except (DeviceError, ToolError) as error:
+        return {"devices": [], "problem": str(error)}
+
+
+def _opencl_over(link: Any) -> dict[str, Any]:
+    from tvm_acl.devices.device import remote_driver
+    from tvm_acl.runtime.opencl.devices import gpu_of
+    from tvm_acl.runtime.tensor import Memory
+
+    try:
+        driver = remote_driver(link, Memory(link.session.cpu(), link.watch))
+        driver.choose("")
+    except (DeviceError, ToolError) as error:
+        return {"devices": [], "problem": str(error).removeprefix(f"{link.name}: ")}
+    devices = [
+        {"number": x.index, "name": str(x), "version": x.version}
+        | {"family": gpu_of(x).family, "lacks": x.lacks}
+        for x in driver.devices
+    ]
+    return {"devices": devices, "problem": None}
 
 
 def _findings() -> Iterator[Finding]:
@@ -83,16 +128,16 @@ def _attempt(find: Callable[[], str]) -> str | None:
         return None
 
 
-def _describe(name: str) -> dict[str, Any]:
+def _describe(name: str, gpus: dict[str, Any]) -> dict[str, Any]:
     from tvm_acl.devices.address import open_link, parse_address
 
     address = parse_address(name)
     if address.kind == "local":  # which needs no server, and so no compiler
         target, cores, emulated = acl.Target.parse("host"), len(os.sched_getaffinity(0)), False
     else:
-        link = open_link(address)
-        target, cores, emulated = link.machine.target, link.machine.cores, link.emulated
-        link.close()
+        with open_link(address) as link:
+            target, cores, emulated = link.machine.target, link.machine.cores, link.emulated
+            gpus = _opencl_over(link)
     return {
         "name": str(address),
         "target": target.name,
@@ -100,4 +145,5 @@ def _describe(name: str) -> dict[str, Any]:
         "cores": cores,
         "features": sorted(target.features),
         "emulated": emulated,
+        "opencl": gpus,
     }

@@ -1,8 +1,8 @@
-"""What generated OpenCL C may call. The device's own compiler picks among the alternatives, so one
-source serves every device."""
+"""What generated OpenCL C may call. One source serves every device: the runtime defines
+`HAS_...` for each of the device's `features`."""
 
 _F16 = """\
-#ifdef cl_khr_fp16
+#ifdef HAS_FP16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define F16(n) half##n
 #define TO_F16(n) convert_half##n
@@ -27,17 +27,17 @@ _F16 = """\
 """
 
 _DOT4 = """\
-#if defined(cl_arm_integer_dot_product_accumulate_int8)
+#if defined(HAS_ARM_DOT_ACC)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable
 #define DOT4 arm_dot_acc
-#elif defined(cl_arm_integer_dot_product_int8)
+#elif defined(HAS_ARM_DOT)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
 #define DOT4(a, b, sum) (arm_dot(a, b) + (sum))
-#elif defined(__opencl_c_integer_dot_product_input_4x8bit)
+#elif defined(HAS_KHR_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit)
 #define DOT4(a, b, sum) (dot(a, b) + (sum))
 #else
 int DOT4(char4 a, char4 b, int sum) {
-#ifdef __NV_CL_C_VERSION
+#ifdef HAS_NVIDIA_DOT
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(as_int(a)), "r"(as_int(b)));
   return sum;
 #else

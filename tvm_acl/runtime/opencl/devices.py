@@ -14,9 +14,13 @@ _TEXTS = {"platform": 0x902, "name": 0x102B, "driver": 0x102D, "version": 0x102F
 _NUMBERS = {"work_items": 0x1004, "largest_buffer": 0x1010, "local_memory": 0x1023}
 _TYPE, _LOCAL_MEMORY_TYPE, _EXTENSIONS = 0x1000, 0x1022, 0x1030
 _GPU, _DEDICATED = 4, 1
-_DOT_PRODUCTS = {
-    "cl_arm_integer_dot_product_int8", "cl_khr_integer_dot_product", "cl_nv_compiler_options",
-}  # fmt: skip
+_FEATURES = {
+    "cl_khr_fp16": "FP16",
+    "cl_arm_integer_dot_product_int8": "ARM_DOT",
+    "cl_arm_integer_dot_product_accumulate_int8": "ARM_DOT_ACC",
+    "cl_khr_integer_dot_product": "KHR_DOT",
+}
+_NVIDIA_VERSION, _FIRST_WITH_DP4A = (0x4000, 0x4001), (6, 1)
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,18 @@ class OpenCLDevice:
     largest_buffer: int
     local_memory: int
     local_memory_is_real: bool
-    extensions: frozenset[str]
+    features: frozenset[str]
+    """What generated code may use. The compiler's own macros can claim more than a device has."""
 
     @property
     def lacks(self) -> dict[str, str]:
         """Each missing feature, and what follows from that. Every module runs regardless."""
         features = {
-            "cl_khr_fp16": ("cl_khr_fp16" in self.extensions, "F16 is computed in F32"),
-            "8-bit dot product": (self.extensions & _DOT_PRODUCTS, "8-bit products are widened"),
+            "cl_khr_fp16": ("FP16" in self.features, "F16 is computed in F32"),
+            "8-bit dot product": (
+                any("DOT" in x for x in self.features),
+                "8-bit products are widened",
+            ),
             "local memory": (self.local_memory_is_real, "the mali schedules are the default"),
         }
         return {name: effect for name, (present, effect) in features.items() if not present}
@@ -68,9 +76,14 @@ def describe(index: int, ask: Callable[[int], bytes]) -> OpenCLDevice:
     is_gpu = bool(number(_TYPE) & _GPU)
     # Some Mali drivers call their local memory dedicated, but it is the same cached DRAM.
     real = is_gpu and number(_LOCAL_MEMORY_TYPE) == _DEDICATED and not _is_mali(name)
+    extensions = text(_EXTENSIONS).split()
+    features = {_FEATURES[x] for x in extensions if x in _FEATURES}
+    is_nvidia = "cl_nv_device_attribute_query" in extensions
+    if is_nvidia and tuple(map(number, _NVIDIA_VERSION)) >= _FIRST_WITH_DP4A:
+        features.add("NVIDIA_DOT")
     return OpenCLDevice(
         index, platform, name, driver, version, is_gpu, work_items, largest_buffer, local_memory,
-        real, frozenset(text(_EXTENSIONS).split()),
+        real, frozenset(features),
     )  # fmt: skip
 
 

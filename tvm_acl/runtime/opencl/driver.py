@@ -99,11 +99,15 @@ class Queue(Memory):
     def build(self, source: str) -> Any:
         """A program, from the cached binary if there is one and the driver takes it."""
         device = self.device
-        facts = [device.platform, device.name, device.driver, device.version, source]
+        source = "".join(f"#define HAS_{name}\n" for name in sorted(device.features)) + source
+        # Only OpenCL C 3.0 has the standard dot product. The default is 1.2, which all else is in.
+        needs_3 = "KHR_DOT" in device.features and device.version.startswith("OpenCL 3")
+        options = "-w -cl-std=CL3.0" if needs_3 else "-w"
+        facts = [device.platform, device.name, device.driver, device.version, options, source]
         store = Store(hashlib.sha256("\0".join(facts).encode()).hexdigest()[:32], "opencl")
         if binary := store.find("program.bin"):
             with contextlib.suppress(DeviceError):
-                return self.call("build", self.handle, binary, True)
-        program = self.call("build", self.handle, source, False)
+                return self.call("build", self.handle, options, binary, True)
+        program = self.call("build", self.handle, options, source, False)
         store.put("program.bin", self.call("binary", program))
         return program

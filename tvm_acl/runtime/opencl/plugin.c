@@ -38,7 +38,8 @@ static int fail(const char* message) {
 /* errors.py turns the number into its name. */
 static int fail_in(const char* function, int status, const char* details) {
   char head[96];
-  snprintf(head, sizeof head, "cl%s failed with error %d%s", function, status, *details ? ": " : "");
+  snprintf(head, sizeof head, "cl%s failed with error %d%s", function, status,
+           *details ? ": " : "");
   TVMFFIErrorSetRaisedFromCStrParts("RuntimeError", (const char*[]){head, details}, 2);
   return -1;
 }
@@ -205,17 +206,18 @@ static int fail_with_log(Cl program, Cl device, int status) {
   return -1;
 }
 
-/* (queue, code, whether that is a binary) -> a program with no launches yet. */
+/* (queue, options, code, whether that is a binary) -> a program with no launches yet. */
 EXPORT(build) {
   Object *queue = as_object(args), *made = new_object(out);
-  TVMFFIByteArray code = as_bytes(args + 1);
+  TVMFFIByteArray code = as_bytes(args + 2);
   made->device = queue->device;
-  if (args[2].v_int64)
+  if (args[3].v_int64)
     CREATE(made->program, CreateProgramWithBinary, queue->context, 1, &made->device, &code.size,
            &code.data, NULL);
   else
     CREATE(made->program, CreateProgramWithSource, queue->context, 1, &code.data, &code.size);
-  int status = cl.BuildProgram(made->program, 1, &made->device, "-w", NULL, NULL);
+  const char* options = as_bytes(args + 1).data;
+  int status = cl.BuildProgram(made->program, 1, &made->device, options, NULL, NULL);
   return status ? fail_with_log(made->program, made->device, status) : 0;
 }
 
