@@ -6,12 +6,17 @@ reduction outside the vector, and threads share its longest outer loop.
 
 import contextlib
 
+import tvm
+import tvm_ffi
 from tvm import s_tir, tirx
 
 from tvm_acl.core.target import Target
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.schedule import Schedule
 from tvm_acl.schedules.steps import Block, Loop, extent, share_outer
+
+_SCALAR_ONLY = ("tirx.cosh", "tirx.sinh")
+"""TVM vectorizes these, and then cannot compile them."""
 
 
 def schedule_plainly(sch: s_tir.Schedule, target: Target, shared: bool = True) -> None:
@@ -55,12 +60,18 @@ def _vectorize(sch: s_tir.Schedule, block: Block, lanes: int) -> list[Loop]:
     kinds = [axis.iter_type == axis.DataPar for axis in axes]
     spatial = [x for x, kind in zip(loops, kinds, strict=True) if kind and extent(sch, x) > 1]
     reduction = [x for x, kind in zip(loops, kinds, strict=True) if not kind]
-    if spatial:
+    if spatial and _has_vector_form(statement):
         along, lane = sch.split(spatial.pop(), [None, lanes])
         sch.reorder(*spatial, along, *reduction, lane)
         sch.vectorize(lane)
         spatial.append(along)
     return spatial
+
+
+def _has_vector_form(statement: s_tir.SBlock) -> bool:
+    calls: list[tvm.ir.Call] = []
+    tvm_ffi.structural_walk(statement.body, (tvm.ir.Call, calls.append))
+    return not any(getattr(call.op, "name", "") in _SCALAR_ONLY for call in calls)
 
 
 DEFAULT = Schedule("plain", lambda sch, _op, target, _knobs: schedule_plainly(sch, target))

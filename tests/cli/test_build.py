@@ -59,3 +59,13 @@ def test_nothing_is_written_unless_all_of_it_builds(cli, write, a):
     assert not Path("out").exists()
     cli("build", file, "-o", file).refused("not a directory")
     cli("build", file, "-o", f"{file}/out").refused("cannot be written")
+
+
+def test_embed_is_for_the_cpu_targets_among_several(cli, gemm):
+    cli("build", gemm, "-t", "opencl", "--embed", "-o", "out").refused("--embed is for the C")
+    assert not Path("out").exists()
+    cpu, gpu = cli(
+        "build", gemm, "-t", "host", "-t", "opencl", "--embed", "-o", "out", "--json"
+    ).json
+    assert "layer_prepare" not in Path(cpu["directory"], "layer.h").read_text()
+    assert acl.load(gpu["directory"]).target.opencl

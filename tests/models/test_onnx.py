@@ -88,6 +88,14 @@ def test_average_pooling_at_the_border(check, counted, ceil_mode):
     assert ("pooling" in kinds) != (counted and ceil_mode)
 
 
+def test_a_convolution_in_one_dimension(check):
+    net = Onnx()
+    x = net.conv(
+        net.input("x", (2, 4, 15)), 6, 2, 3, group=2, strides=[2], dilations=[2], pads=[1, 3]
+    )
+    assert CONV in check(net, {"y": x})
+
+
 def test_f16(check):
     net = Onnx(np.float16)
     x = net.conv(net.input("x", (1, 1, 5, 5), np.float16), 4, 1, 5, 5)
@@ -145,6 +153,12 @@ def test_attention_with_what_we_lack(check, target):
     }
     kinds = check(net, outputs, target)
     assert {"take", "add", "gemm", "softmax", "argmax"} <= set(kinds)
+
+
+def test_a_function_that_tvm_cannot_vectorize(check):
+    net = Onnx()
+    x = net.node("Pow", net.node("Cosh", net.input("x", (3, 20))), *net.scalars(2))
+    assert check(net, {"y": x}, "host") == ["cosh_square"]
 
 
 def test_an_index_out_of_range_reads_no_other_memory(save):

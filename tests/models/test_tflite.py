@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -94,10 +96,68 @@ def test_float_ends_and_an_operator_that_we_lack_fall_back(save):
     np.testing.assert_allclose(acl.build(model)(**inputs), litert(path, inputs)["y"], atol=3 / 256)
 
 
+def integers(*values):
+    return np.array(values, np.int32)
+
+
+OTHERS = {
+    "CONCATENATION": ((1, 4, 6, 8), ["x"], "Concatenation", {"axis": 3}),
+    "DEPTH_TO_SPACE": ((1, 8, 12, 1), [], "DepthToSpace", {"blockSize": 2}),
+    "EXPAND_DIMS": ((1, 4, 1, 6, 4), [integers(2)], "ExpandDims", {}),
+    "GATHER": ((1, 4, 2, 4), [integers(5, 0)], "Gather", {"axis": 2}),
+    "MIRROR_PAD": ((1, 7, 6, 4), [integers([0, 0], [1, 2], [0, 0], [0, 0])], "MirrorPad", {}),
+    "PACK": ((2, 1, 4, 6, 4), ["x"], "Pack", {"valuesCount": 2}),
+    "PAD": ((1, 4, 6, 7), [integers([0, 0], [0, 0], [0, 0], [1, 2])], "", {}),
+    "RESIZE_NEAREST_NEIGHBOR": ((1, 6, 9, 4), [integers(6, 9)], "ResizeNearestNeighbor", {}),
+    "SLICE": ((1, 2, 5, 4), [integers(0, 1, 1, 0), integers(1, 2, -1, 4)], "", {}),
+    "SPACE_TO_DEPTH": ((1, 2, 3, 16), [], "SpaceToDepth", {"blockSize": 2}),
+    "SQUEEZE": ((4, 6, 4), [], "Squeeze", {"squeezeDims": [0]}),
+    "STRIDED_SLICE": (
+        (1, 2, 6, 2), list(integers([0, 1, 0, 0], [1, 4, 6, 4], [1, 2, 1, 2])), "StridedSlice", {},
+    ),
+    "TRANSPOSE": ((1, 6, 4, 4), [integers(0, 2, 1, 3)], "", {}),
+    "RESIZE_BILINEAR": ((1, 6, 9, 4), [integers(6, 9)], "ResizeBilinear", {"halfPixelCenters": 1}),
+    "MUL": ((1, 4, 6, 4), ["x"], "Mul", {"fusedActivationFunction": 3}),
+    "HARD_SWISH": ((1, 4, 6, 4), [], "", {}),
+    "LEAKY_RELU": ((1, 4, 6, 4), [], "LeakyRelu", {"alpha": 0.1}),
+    "RELU6": ((1, 4, 6, 4), [], "", {}),
+    "RELU_N1_TO_1": ((1, 4, 6, 4), [], "", {}),
+}  # fmt: skip
+"""The shape of the result, the operands after the first, and the options."""
+
+
+@pytest.mark.parametrize("dtype", [SIGNED, pytest.param("f32", marks=sweep)])
+@pytest.mark.parametrize("kind", OTHERS)
+def test_other_common_operators(save, kind, dtype):
+    net, (shape, operands, options, fields) = Tflite(dtype), OTHERS[kind]
+    x = net.input("x", net.info((1, 4, 6, 4), 0.07))
+    operands = [x, *(x if isinstance(each, str) else each for each in operands)]
+    loaded(
+        save(net.finish({"y": net.node(kind, operands, net.like(x, *shape), options, **fields)}))
+    )
+
+
+def test_tensors_may_share_a_name(save):
+    content = re.sub(rb"tensor_\d", b"nameless", classifier("f32"))
+    assert len(loaded(save(content)).layers) == 6
+
+
 def test_an_open_batch_is_the_files_unless_it_is_given(save):
     path = save(classifier("f32", signature=(-1, 11, 9, 3)))
     assert loaded(path).outputs["scores"].shape == (1, 7)
     assert loaded(path, shapes={"serving:0": (3, 11, 9, 3)}).outputs["scores"].shape == (3, 7)
+
+
+def test_a_shape_that_is_computed_from_an_open_batch(save):
+    net, one = Tflite(SIGNED), acl.TensorInfo((1,), "s32")
+    x = net.input("x", net.info((1, 2, 3)), signature=(-1, 2, 3))
+    shape = net.node("SHAPE", [x], one.replace(shape=3), "Shape", outType=2)
+    batch = net.node("STRIDED_SLICE", [shape, *integers([0], [1], [1])], one, "StridedSlice")
+    shape = net.node("CONCATENATION", [batch, integers(6)], one.replace(shape=2), "Concatenation")
+    x = net.node("RESHAPE", [x, shape], net.like(x, 1, 6))
+    net._graph.tensors[x].shapeSignature = (-1, 6)
+    model = loaded(save(net.finish({"y": net.dense(x, 4)})), shapes={"x": (3, 2, 3)})
+    assert kinds(model) == ["fully_connected"]
 
 
 def test_same_padding_follows_the_given_size(save):

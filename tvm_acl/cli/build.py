@@ -50,6 +50,10 @@ def build(
     workloads = read_file(file, only, shape)
     names = _c_names(workloads, name)
     targets = list(dict.fromkeys(options.choose_target(x, device) for x in target or ["auto"]))
+    require(
+        not embed or not all(x.opencl for x in targets),
+        "--embed is for the C library, which an OpenCL export does not have",
+    )
     given = npz.read_inputs(inputs, workloads, constants_only=True)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
 
@@ -66,7 +70,7 @@ def build(
     for workload_name, c_name, module, random in built:
         folder = directory / module.target.name if len(targets) > 1 else directory
         with writing_to(folder):
-            module.export(folder, c_name, embed)
+            module.export(folder, c_name, embed and not module.target.opencl)
         reports.append(
             {
                 "name": workload_name,

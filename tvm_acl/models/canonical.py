@@ -12,7 +12,7 @@ from tvm import relax, tirx
 from tvm.relax import op as R
 
 from tvm_acl.compiler.lowering import walk
-from tvm_acl.models.constants import constant, permutation
+from tvm_acl.models.constants import constant, permutation, scalar
 from tvm_acl.models.flow import (
     Expr,
     Flow,
@@ -29,7 +29,7 @@ TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 _ELEMENTWISE = (
     "abs", "add", "astype", "ceil", "clip", "divide", "erf", "exp", "floor", "log", "maximum",
     "minimum", "multiply", "negative", "nn.gelu", "nn.gelu_tanh", "nn.leakyrelu", "nn.relu",
-    "nn.selu", "nn.silu", "nn.softplus", "power", "round", "rsqrt", "sigmoid", "sqrt", "square",
+    "nn.selu", "nn.silu", "nn.softplus", "round", "rsqrt", "sigmoid", "sqrt", "square",
     "subtract", "tanh", "where",
 )  # fmt: skip
 _POOLS = {"nn.avg_pool2d": R.nn.avg_pool2d, "nn.max_pool2d": R.nn.max_pool2d}
@@ -125,6 +125,17 @@ def _convolution(_: Flow, call: Expr) -> Expr | None:
     return result if layout == "NHWC" else R.permute_dims(result, TO_NCHW)
 
 
+def _convolution_1d(_: Flow, call: Expr) -> Expr | None:
+    """As that of an image of one row."""
+    attrs = call.attrs
+    if (attrs.data_layout, attrs.kernel_layout, attrs.out_layout) != ("NCW", "OIW", "NCW"):
+        return None
+    before, after, stride, dilation = integers([*attrs.padding, *attrs.strides, *attrs.dilation])
+    rows = (R.expand_dims(operand, 2) for operand in call.args)
+    geometry = (1, stride), (0, before, 0, after), (1, dilation), attrs.groups
+    return R.reshape(R.nn.conv2d(*rows, *geometry, out_dtype=dtype_of(call)), shape_of(call))
+
+
 def _pool(_: Flow, call: Expr) -> Expr | None:
     attrs = call.attrs
     if (attrs.layout, attrs.out_layout) != ("NCHW", "NCHW"):
@@ -171,6 +182,13 @@ def _sink_past_elementwise(flow: Flow, call: Expr) -> Expr | None:
     return R.permute_dims(with_arguments(call, *map(_in_nhwc, call.args)), TO_NCHW)
 
 
+def _power(flow: Flow, call: Expr) -> Expr | None:
+    """Normalizations square with it, and TVM would call `powf` for each element."""
+    if scalar(flow, call.args[1]) == 2 and shape_of(call) == shape_of(call.args[0]):
+        return R.square(call.args[0])
+    return _sink_past_elementwise(flow, call)
+
+
 def _sink_past_conversion(flow: Flow, call: Expr) -> Expr | None:
     data, *parameters = call.args
     if not _was_nhwc(flow, data) or any(np.prod(shape_of(x)) > 1 for x in parameters):
@@ -214,12 +232,14 @@ RULES: Rules = {
     **dict.fromkeys(("squeeze", "expand_dims", "flatten", "nn.batch_flatten"), _as_reshape),
     "reshape": _reshape,
     "permute_dims": _permute,
+    "nn.conv1d": _convolution_1d,
     "nn.conv2d": _convolution,
     **dict.fromkeys(_POOLS, _pool),
     "nn.adaptive_avg_pool2d": _adaptive_pool,
     "mean": _mean,
     **dict.fromkeys(_ELEMENTWISE, _sink_past_elementwise),
     **dict.fromkeys(("quantize", "dequantize"), _sink_past_conversion),
+    "power": _power,
     "concat": _sink_past_concat,
     "nn.pad": _sink_past_pad,
 }

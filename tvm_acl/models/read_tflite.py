@@ -21,7 +21,7 @@ _IDENTIFIER = slice(4, 8)
 _MOVES = frozenset({
     "BATCH_TO_SPACE_ND", "DEPTH_TO_SPACE", "EXPAND_DIMS", "GATHER", "MIRROR_PAD", "PACK",
     "RESIZE_NEAREST_NEIGHBOR", "SLICE", "SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V",
-    "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK", "PAD", "PADV2",
+    "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK", "PAD", "PADV2", "SHAPE",
 })  # fmt: skip
 """They only move stored values, so they are right for quantized tensors of one scale."""
 
@@ -29,9 +29,9 @@ _MOVES = frozenset({
 def read(_: Path, content: bytes, shapes: Mapping[str, Shape]) -> Imported:
     require(content[_IDENTIFIER] == b"TFL3", "not a TFLite model: it lacks the identifier TFL3")
     try:
-        model = tflite.Model.GetRootAsModel(content, 0)
+        model = _Model(tflite.Model.GetRootAsModel(content, 0))
         _read_through(model)
-    except (struct.error, ValueError, TypeError, IndexError, AttributeError):
+    except (struct.error, ValueError, TypeError, LookupError, AttributeError):
         raise ValidationError("the file is cut short or damaged: it points past its end") from None
 
     graph = model.Subgraphs(0)
@@ -43,6 +43,41 @@ def read(_: Path, content: bytes, shapes: Mapping[str, Shape]) -> Imported:
     module = frontend.from_tflite(model, settle(declared, shapes), op_converter=_Converter)
     quantization = {name: x for name, tensor in inputs + outputs if (x := _quantization(tensor))}
     return Imported(module, [name for name, _ in outputs], quantization)
+
+
+class _Model(tflite.Model):
+    """With a distinct name for each tensor: TVM's importer takes tensors of one name for one."""
+
+    def __init__(self, model: Any) -> None:
+        self._tab, self._main = model._tab, _Graph(model.Subgraphs(0))
+
+    def Subgraphs(self, number: int) -> Any:
+        return self._main if number == 0 else super().Subgraphs(number)
+
+
+class _Graph(tflite.SubGraph):
+    def __init__(self, graph: Any) -> None:
+        self._tab, self._tensors = graph._tab, {}
+        taken: set[bytes] = set()
+        ends = [*_listed(graph, "Inputs"), *_listed(graph, "Outputs")]
+        for number in dict.fromkeys([*ends, *range(graph.TensorsLength())]):
+            tensor = graph.Tensors(number)
+            name = (tensor.Name() or b"tensor").decode(errors="replace").encode()
+            while name in taken:
+                name += b"_%d" % number
+            taken.add(name)
+            self._tensors[number] = _Tensor(tensor, name)
+
+    def Tensors(self, number: int) -> Any:
+        return self._tensors[number]
+
+
+class _Tensor(tflite.Tensor):
+    def __init__(self, tensor: Any, name: bytes) -> None:
+        self._tab, self._name = tensor._tab, name
+
+    def Name(self) -> bytes:
+        return self._name
 
 
 class _Converter(frontend.OperatorConverter):
@@ -95,6 +130,21 @@ class _Converter(frontend.OperatorConverter):
         self.exp_tab.set_expr(name, whole, True)
         return result
 
+    def convert_reshape(self, op: Any) -> Expr:
+        """For an open batch, converters compute the new shape. The result's signature has it."""
+        (data, *shape), (result,) = self.get_input_tensors(op), self.get_output_tensors(op)
+        if not (shape and self.has_expr(shape[0].tensor_idx)):
+            return super().convert_reshape(op)
+        sizes = list(_listed(result.tensor, "ShapeSignature")) or list(
+            _listed(result.tensor, "Shape")
+        )
+        require(sizes.count(-1) < 2, "unsupported operator RESHAPE: its shape is computed")
+        return R.reshape(self.get_tensor_expr(data), sizes)
+
+    def convert_expand_dims(self, op: Any) -> Expr:
+        data, axis = self.get_input_tensors(op)
+        return R.expand_dims(self.get_tensor_expr(data), self.get_tensor_value(axis).item())
+
     def convert_space_to_batch_nd(self, op: Any) -> Expr:
         return self._space_batch(SPACE_TO_BATCH, op)
 
@@ -136,11 +186,10 @@ def _read_through(model: Any) -> None:
         buffer.DataAsNumpy()
     for code in _listed(model, "OperatorCodes"):
         code.BuiltinCode(), code.CustomCode()
-    for graph in [model.Subgraphs(0)]:
-        for op in _listed(graph, "Operators"):
-            op.InputsAsNumpy(), op.OutputsAsNumpy(), op.BuiltinOptions()
-        for tensor in _listed(graph, "Tensors"):
-            tensor.ShapeAsNumpy(), tensor.Name(), _quantization(tensor)
+    for op in _listed(model.Subgraphs(0), "Operators"):
+        op.InputsAsNumpy(), op.OutputsAsNumpy(), op.BuiltinOptions()
+    for tensor in _listed(model.Subgraphs(0), "Tensors"):
+        tensor.ShapeAsNumpy(), _quantization(tensor)
 
 
 def _listed(table: Any, field: str) -> Iterator[Any]:
