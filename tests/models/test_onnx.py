@@ -114,6 +114,7 @@ def test_qdq_runs_in_integers_between_its_ends(check, storage):
         scales = net.random.uniform(0.002, 0.003, shape[0]).astype("f4")
         weights = net.random.integers(-127, 128, shape, np.int8)
         bias = net.random.integers(-3000, 3000, shape[0], np.int32)
+        scales[0], bias[0] = 2e-8, 2**31 - 99  # as quantizers leave a channel that is all bias
         pairs = (weights, scales), (bias, scales * np.float32(scale))
         return [
             net.node("DequantizeLinear", *x, np.zeros(shape[0], x[0].dtype), axis=0) for x in pairs

@@ -41,6 +41,13 @@ def channel_axis(layer: Layer) -> int:
     return -1 if isinstance(layer.op, DepthwiseConvolution) else 0
 
 
+def by_channel(layer: Layer, values: np.ndarray) -> np.ndarray:
+    """One value for each of the output's channels, shaped to broadcast over the weights."""
+    shape = [1] * len(layer.op.weights.shape)
+    shape[channel_axis(layer)] = -1
+    return values.reshape(shape)
+
+
 def with_input_absorbed(flow: Flow, layer: Layer) -> Layer:
     if isinstance(layer.op, GEMMConvolution | DepthwiseConvolution):
         return _with_border(flow, layer)
@@ -110,9 +117,7 @@ def _per_channel(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
             bias = bias + values if name == "add" else bias - values
         elif isinstance(weights, Constant):
             factors = values if name == "multiply" else 1 / values
-            shape = np.ones(weights.values.ndim, int)
-            shape[channel_axis(layer)] = channels
-            weights, bias = weights.times(factors.reshape(shape)), bias * factors
+            weights, bias = weights.times(by_channel(layer, factors)), bias * factors
             if not np.isfinite(weights.values).all():
                 return None
         else:

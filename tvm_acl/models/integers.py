@@ -4,6 +4,7 @@ TVM imports a quantized operator as dequantize, a float operator, and quantize. 
 last is reached, the float operator is a layer with its bias and its activation.
 """
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +17,14 @@ from tvm_acl.core.quantization import quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.models.constants import Constant, scalar
 from tvm_acl.models.flow import Expr, Flow, dtype_of, integers, name_of, with_arguments
-from tvm_acl.models.fusion import CLAMPS, channel_axis, clamp_of, with_input_absorbed
+from tvm_acl.models.fusion import CLAMPS, by_channel, channel_axis, clamp_of, with_input_absorbed
 from tvm_acl.models.layer import Layer, Layers, Operand
 from tvm_acl.models.operators import QUANTIZED
 from tvm_acl.ops.gemm import GEMM
 from tvm_acl.ops.gemmlowp import GEMMLowp
 
 _MOVES = ("reshape", "permute_dims", "strided_slice")
-_LARGEST_BIAS = 2**31 - 2**24
+_LARGEST_BIAS = 2**30
 """With more, the sums might not fit beside it."""
 
 
@@ -40,10 +41,13 @@ def integer_layer(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
     layer, meaning = layers.feeding(flow, call.args[0]), _meaning(flow, call, dtype_of(call))
     if layer is None or meaning is None:
         return None
-    op, found = layer.op, {}
+    op = layer.op
+    found: dict[str, Stored] = {}
     for key, operand in layer.operands.items():
         if key == "bias":
             continue
+        if key == "weights" and "bias" in layer.operands and isinstance(operand, Constant):
+            operand = _with_room_for_bias(layer, found["src"].meaning.scales[0])
         if isinstance(operand, Constant):
             stored = _stored_constant(operand, channel_axis(layer) if key == "weights" else None)
         else:
@@ -132,9 +136,22 @@ def _stored_constant(known: Constant, axis: int | None) -> Stored | None:
     return Stored(Constant(values.astype(known.storage)), meaning)
 
 
+def _with_room_for_bias(layer: Layer, src_scale: float) -> Constant:
+    """The weights, with coarser scales for any channel whose bias is too large for S32.
+
+    Quantizers leave such channels where training has all but zeroed the weights. Beside that bias,
+    what they lose is far under one step of the output.
+    """
+    weights: Constant = layer.operands["weights"]
+    if weights.scales is None:
+        return weights
+    least = np.abs(layer.operands["bias"].values) / (src_scale * _LARGEST_BIAS)
+    scales = np.maximum(weights.scales, by_channel(layer, least))
+    return dataclasses.replace(weights, scales=scales)
+
+
 def _stored_bias(bias: Constant, src: Stored, weights: Stored) -> Stored:
     values = np.rint(bias.values / (src.meaning.scales[0] * np.array(weights.meaning.scales)))
-    require((abs(values) <= _LARGEST_BIAS).all(), "the bias is too large for S32")
     return Stored(Constant(values.astype(np.int32)), TensorInfo(dtype=DataType.S32))
 
 
