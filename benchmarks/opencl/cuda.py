@@ -31,8 +31,8 @@ def library(case: Case, torch: Any) -> Iterator[Contender]:
     if case.op.dst.dtype is not DataType.F32:
         raise Unsupported("only F32 is given to it")
     tensors = {name: torch.tensor(array).cuda() for name, array in case.arrays.items()}
-    ways = {"gemm": _gemm, "softmax": _softmax, "gemm_convolution": _convolution}[case.op.name]
-    for call in ways(case.op, torch, **tensors):
+    ways: dict[str, Any] = {"gemm": _gemm, "softmax": _softmax, "gemm_convolution": _convolution}
+    for call in ways[case.op.name](case.op, torch, **tensors):
         yield from _plain_and_recorded(torch, call)
 
 
@@ -47,9 +47,9 @@ def _plain_and_recorded(torch: Any, call: Callable[[], Any]) -> Iterator[Contend
     yield Contender(call, torch.cuda.synchronize, lambda: call().cpu().numpy())
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for _ in range(_CALLS_IN_A_GRAPH):
-            out = None  # so that the next call reuses its memory
-            out = call()
+        for _ in range(_CALLS_IN_A_GRAPH - 1):
+            call()  # its result is freed at once, so the next call reuses that memory
+        out = call()
     yield Contender(
         graph.replay, torch.cuda.synchronize, lambda: out.cpu().numpy(), _CALLS_IN_A_GRAPH
     )

@@ -1,4 +1,4 @@
-from tvm_acl.schedules.opencl import pipeline, product
+from tvm_acl.schedules.opencl.pipeline import PIPELINE
+from tvm_acl.schedules.opencl.product import PRODUCT
 
-DEFAULT = product.DEFAULT
-ACL = pipeline.PIPELINE
+DEFAULT, ACL = PRODUCT, PIPELINE

@@ -4,17 +4,15 @@ from tvm_acl.core.target import Target
 from tvm_acl.ops.interleave4x4 import ROWS, Interleave4x4
 from tvm_acl.schedules.opencl.steps import bind_window
 from tvm_acl.schedules.schedule import kernel_schedule
-from tvm_acl.schedules.steps import pack, vectorize_tile
+from tvm_acl.schedules.steps import vectorize_tile
 
 
 def schedule_interleave4x4(
     sch: s_tir.Schedule, op: Interleave4x4, target: Target, block: str
 ) -> None:
-    """Each work-item loads four short rows as vectors, and stores them transposed."""
-    item, within = bind_window(sch, block, op.window, target, scales=(ROWS, 1 / ROWS))
+    """Each work-item reads a short run of four rows, and stores its columns as vectors."""
+    _, within = bind_window(sch, block, op.window, target, scales=(ROWS, 1 / ROWS))
     vectorize_tile(sch, sch.split(within[-1], [None, ROWS]), ROWS)
-    rows = sch.cache_read(block, 0, "local", consumer_blocks=[block])
-    vectorize_tile(sch, pack(sch, rows, item), op.window.x.step)
 
 
 DEFAULT = kernel_schedule(schedule_interleave4x4)

@@ -5,7 +5,7 @@ Both keep a tile of sums in each work-item's registers, and walk the depth a few
     on a Mali:                              on a GPU with local memory:
         for each step of depth:                 for each step of depth:
             load my rows, as vectors                fetch the group's rows and columns together
-            load my columns, as vectors             for each vector of that depth:
+            load my columns, as vectors             for each term of that depth:
             multiply                                    read my rows and my columns
                                                         multiply
 
@@ -24,7 +24,7 @@ from tvm_acl.core.target import Target
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.product import Tiling
 from tvm_acl.schedules.opencl import product_knobs
-from tvm_acl.schedules.opencl.product_knobs import DOT, ProductKnobs
+from tvm_acl.schedules.opencl.product_knobs import DOT, LANES, ProductKnobs
 from tvm_acl.schedules.opencl.steps import (
     DOT_PRODUCT,
     PREFETCH,
@@ -37,6 +37,8 @@ from tvm_acl.schedules.opencl.steps import (
 from tvm_acl.schedules.schedule import Schedule
 from tvm_acl.schedules.steps import Block, Loop, extent, has_block, pack, vectorize_tile
 
+_BANKS = 32
+
 
 def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: ProductKnobs) -> None:
     tiling = product_knobs.tiling_of(op, target, knobs)
@@ -47,41 +49,30 @@ def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: Produc
 
     step, chunk, term = _sum_in_registers(sch, _bind_tiles(sch, tiling, knobs), tiling, knobs)
 
-    scope = "shared" if knobs.local_memory else "local"
     lhs, rhs = sch.get_sblock("lhs"), sch.get_sblock("rhs")
-    sch.set_scope(lhs, 0, scope)
     if knobs.pack_rhs:
-        map_elements(sch, "rhs", target)
-        rhs = _copy_of(sch, "rhs", scope)
-    else:
-        sch.set_scope(rhs, 0, scope)
+        map_elements(sch, rhs, target)
+        rhs = _copy_of(sch, "rhs", "global")
+    for operand in (lhs, rhs):
+        sch.set_scope(operand, 0, "shared" if knobs.local_memory else "local")
     if knobs.local_memory:
-        if knobs.transpose:
-            w = _word(tiling)
-            sch.transform_layout(
-                "lhs",
-                ("write", 0),
-                lambda b, p, s, u, i, g, r, d: (b, p, s, u, g, d // w, i, r, d % w),
-            )
-            _load_rhs(sch, _copy_of(sch, "lhs", "local"), term, tiling)
-            sch.storage_align("lhs", 0, 5, 32 * w, 4 * w)
-        else:
-            _load_lhs(sch, _copy_of(sch, "lhs", "local"), chunk)
-            sch.storage_align("lhs", 0, 6, 2 * _lanes(tiling), _lanes(tiling))
-        _load_rhs(sch, _copy_of(sch, "rhs", "local"), term, tiling)
-        _fetch_together(sch, pack(sch, lhs, step), 1, tiling, knobs)
-        _fetch_together(sch, pack(sch, rhs, step), 2, tiling, knobs)
+        _transpose_lhs(sch, tiling)
+        for name in ("lhs", "rhs"):
+            _load_term(sch, _copy_of(sch, name, "local"), term, tiling)
+        _fetch_lhs(sch, lhs, step, tiling, knobs)
+        _fetch_rhs(sch, rhs, step, tiling, knobs)
         if knobs.prefetch and extent(sch, step) > 1:
             sch.annotate(step, PREFETCH, 1)
     else:
-        _load_lhs(sch, lhs, chunk)
-        _load_rhs(sch, rhs, term, tiling)
+        vectorize_tile(sch, pack(sch, lhs, chunk), _lanes(tiling))
+        _load_term(sch, rhs, term, tiling)
+
     sch.decompose_reduction("product", step)
     if tiling.depth_block:
         sch.decompose_reduction("total", sch.get_loops("total")[3])
 
 
-DEFAULT = Schedule(
+PRODUCT = Schedule(
     "default",
     schedule_product,
     knobs=product_knobs.default_knobs,
@@ -205,24 +196,47 @@ def _copy_of(sch: s_tir.Schedule, operand: str, scope: str) -> Block:
     return sch.cache_read("product", index, scope)
 
 
-def _load_lhs(sch: s_tir.Schedule, block: Block, chunk: Loop) -> None:
-    """A vector of depth from each row."""
-    vectorize_tile(sch, pack(sch, block, chunk), VECTOR_BYTES)
+def _transpose_lhs(sch: s_tir.Schedule, tiling: Tiling) -> None:
+    """Put the rows side by side, like the columns. A gap after each run of them spreads the
+    fetch's stores over the banks of local memory."""
+    word = _word(tiling)
+    sch.transform_layout(
+        "lhs",
+        ("write", 0),
+        lambda b, p, s, u, i, g, r, d: (b, p, s, u, g, d // word, i, r, d % word),
+    )
+    sch.storage_align("lhs", 0, axis=5, factor=_BANKS * word, offset=LANES * word)
 
 
-def _load_rhs(sch: s_tir.Schedule, block: Block, term: Loop, tiling: Tiling) -> None:
-    """One term's depth of every column."""
-    *outer, columns, word = pack(sch, block, term)
-    vectorize_tile(sch, [*outer, sch.fuse(columns, word)], _lanes(tiling))
+def _load_term(sch: s_tir.Schedule, block: Block, term: Loop, tiling: Tiling) -> None:
+    """Into registers: what one multiplication takes of each of a work-item's rows, or columns."""
+    *outer, side_by_side, word = pack(sch, block, term)
+    vectorize_tile(sch, [*outer, sch.fuse(side_by_side, word)], _lanes(tiling))
+
+
+def _fetch_lhs(
+    sch: s_tir.Schedule, block: Block, step: Loop, tiling: Tiling, knobs: ProductKnobs
+) -> None:
+    """Neighbours read 64 bytes along a row. More would have their stores meet in a bank."""
+    *rows, d = pack(sch, block, step)
+    runs, run = sch.split(d, [None, min(extent(sch, d), _BANKS // 2 * _word(tiling))])
+    sch.reorder(runs, *rows)
+    _fetch_together(sch, [runs, *rows, run], LANES, knobs)
+
+
+def _fetch_rhs(
+    sch: s_tir.Schedule, block: Block, step: Loop, tiling: Tiling, knobs: ProductKnobs
+) -> None:
+    *outer, columns, word = pack(sch, block, step)
+    _fetch_together(sch, [*outer, sch.fuse(columns, word)], _lanes(tiling), knobs)
 
 
 def _fetch_together(
-    sch: s_tir.Schedule, loops: list[Loop], adjacent: int, tiling: Tiling, knobs: ProductKnobs
+    sch: s_tir.Schedule, loops: list[Loop], lanes: int, knobs: ProductKnobs
 ) -> None:
-    """Deal the vectors of a copy out to the work-items. The last `adjacent` loops run along one."""
-    run = sch.fuse(*loops[-adjacent:])
-    lanes = 4 if knobs.transpose and adjacent == 1 else _lanes(tiling)
+    """Deal a copy out to the work-items, in vectors along its last loop."""
+    *outer, run = loops
     along, lane = sch.split(run, [None, min(lanes, extent(sch, run))])
-    turn, y, x = sch.split(sch.fuse(*loops[:-adjacent], along), [None, *knobs.group])
+    turn, y, x = sch.split(sch.fuse(*outer, along), [None, *knobs.group])
     _bind_items(sch, y, x)
     vectorize_tile(sch, [turn, lane], lanes)

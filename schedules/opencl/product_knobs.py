@@ -42,7 +42,6 @@ class ProductKnobs:
     """With local memory: load the next operands while these are multiplied."""
     pack_rhs: bool
     """Copy the right operand into the order in which it is read, with a kernel of its own."""
-    transpose: bool = True
 
 
 def default_knobs(job: Job) -> ProductKnobs:

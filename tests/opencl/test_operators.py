@@ -1,5 +1,7 @@
 """Every operator on this machine's OpenCL device, with both families and with ACL's kernels."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from tests.opencl import operators
 from tests.opencl.checking import DISCRETE, MALI, SETTINGS, check
 from tests.support import strategies, vectors
 from tvm_acl.oracle.data import random_inputs
+from tvm_acl.runtime.opencl.kernels import Kernels
 from tvm_acl.schedules.opencl import generic
 
 _QUICK_SHARE = 6
@@ -68,6 +71,51 @@ def test_an_infinite_pixel_spoils_only_the_outputs_that_read_it(target):
     arrays = random_inputs(op)
     arrays["src"][0, :, 3] = np.inf
     assert np.isfinite(check(op, target, arrays)[0, :, 0]).all()
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        acl.GEMM(
+            *(acl.TensorInfo(x, "f32") for x in ((50, 33), (33, 70), (70,))), activation="relu"
+        ),
+        acl.GEMMConvolution(
+            acl.TensorInfo((6, 9, 11), "qasymm8", scale=0.1, zero_point=3, layout="NCHW"),
+            acl.TensorInfo((20, 6, 3, 3), "qasymm8", scale=0.1, zero_point=9),
+        ),
+        acl.Softmax(acl.TensorInfo((70, 100), "f32")),
+    ],
+    ids=lambda op: op.name,
+)
+def test_acl_has_a_work_item_for_each_step_of_each_window(op):
+    steps = [math.prod(x.iterations for x in stage.window) for stage in op.stages("opencl")]
+    launches = sorted(_launches(op), key=lambda x: math.prod(x.groups) * math.prod(x.work_items))
+    for count, (_, groups, work_items, _) in zip(sorted(steps), launches, strict=True):
+        assert math.prod(groups) == math.ceil(count / math.prod(work_items))
+
+
+@pytest.mark.parametrize(("length", "sharers"), [(511, 1), (512, 64)])
+def test_acl_softmax_shares_only_long_rows(length, sharers):
+    src = acl.TensorInfo((1, length), "qasymm8", scale=0.1).auto_padding().replace(resizable=False)
+    op = acl.Softmax(src)
+    first, second = _launches(op)
+    assert first.work_items == (sharers, 1, 1)
+    assert len(set(first.buffers) & set(second.buffers)) == 2  # tmp and sum
+    tensors = op.stages("opencl")[0].tensors
+    assert tensors["max"].shape == tensors["sum"].shape == (1, 1)
+    assert tensors["tmp"].dtype == tensors["sum"].dtype == "s32"
+    assert all(tensors[name].resizable for name in ("max", "sum", "tmp"))
+
+
+def _launches(op):
+    return Kernels.from_bytes(acl.build(op, MALI, schedule="acl")._program.library[1]).run
+
+
+def test_run_time_blocks_that_contradict_the_shapes_are_refused():
+    batch, space = (acl.TensorInfo(x, "f32", layout="NHWC") for x in ((4, 3, 4, 3), (1, 6, 8, 3)))
+    module = acl.build(acl.BatchToSpace(batch, acl.TensorInfo((2,), "s32"), space), "opencl")
+    with pytest.raises(acl.ValidationError, match=r"block_shape = \[4, 1\] would not take"):
+        module(batch.allocate(), np.array([4, 1], np.int32))
 
 
 def test_a_deep_sum_of_halves_on_a_mali():

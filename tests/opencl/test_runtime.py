@@ -209,6 +209,17 @@ def test_a_schedule_of_ones_own():
     check(GEMM, schedule=acl.Schedule("unscheduled", lambda *_: None))
 
 
+def test_too_much_private_memory_is_refused():
+    def all_at_once(sch, op, target, knobs):
+        sch.set_scope("product", 0, "local")
+        sch.reverse_compute_inline("dst")
+        sch.compute_at("product", sch.get_loops("result")[0])
+        sch.bind(sch.get_loops("result")[0], "blockIdx.x")
+
+    with pytest.raises(acl.ValidationError, match="19600 bytes of private memory"):
+        acl.build(GEMM, "opencl", schedule=acl.Schedule("whole", all_at_once))
+
+
 def test_tvms_reduction_across_work_items_is_accepted():
     def shared_sums(sch, op, target, knobs):
         *pixel, rows, columns = sch.get_loops("pooled")

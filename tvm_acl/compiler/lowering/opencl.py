@@ -22,6 +22,8 @@ from tvm_acl.core.tensor_info import TensorInfo
 DEVICE = tvm.target.Target({"kind": "opencl", "thread_warp_size": 1, "max_num_threads": 1024})
 
 _KERNEL_LAUNCH = 2
+_PRIVATE_MEMORY = 16 * 1024
+"""Far more than fits in registers. A driver for CPUs crashes when it overflows its stack."""
 _Sizes = tuple[int, int, int]
 
 
@@ -176,6 +178,12 @@ def _check_limits(function: tirx.PrimFunc, gpu: Gpu) -> None:
         local_memory <= gpu.local_memory,
         f"the schedule needs {local_memory} bytes of local memory; "
         f"the target has {gpu.local_memory}",
+    )
+    private = sum(byte_size(x) for x in walk.allocated(function.body) if x.scope() == "local")
+    require(
+        private <= _PRIVATE_MEMORY,
+        f"the schedule gives each work-item {private} bytes of private memory; "
+        f"the most is {_PRIVATE_MEMORY}",
     )
 
 

@@ -32,7 +32,7 @@ class Kernels:
     def from_bytes(cls, content: bytes) -> "Kernels":
         data = json.loads(content)
         prepare, run = (
-            tuple(Launch(kernel, *map(tuple, rest)) for kernel, *rest in data[key])  # type: ignore[arg-type]
+            tuple(Launch(kernel, *map(tuple, rest)) for kernel, *rest in data[key])
             for key in ("prepare", "run")
         )
         return cls(data["source"], prepare, run, data["temporaries"])
