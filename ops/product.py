@@ -85,6 +85,8 @@ class Product:
     """May `lhs` be asked for the rest of a step, past `depth`?"""
     rows_start_alike: bool = True
     """Is `start` the same for every row?"""
+    rhs_period: int = 0
+    """If set, the right operand repeats after this many batches, and is packed only that far."""
 
     def starting(self, start: Element, rows_alike: bool = True) -> "Product":
         return dataclasses.replace(self, start=start, rows_start_alike=rows_alike)
@@ -123,7 +125,8 @@ class Product:
             i, j, r, c = within
             step, g = step + u // tiling.step, u % tiling.step
             left = lhs(b, p, s, step, i, g, r, d)
-            right = rhs(b, q, s, step * tiling.step + g, j * unit.columns + c, d)
+            matrix = b % self.rhs_period if self.rhs_period else b
+            right = rhs(matrix, q, s, step * tiling.step + g, j * unit.columns + c, d)
             return left.astype(tiling.sum_type) * right.astype(tiling.sum_type)
 
         if tiling.depth_block:
@@ -212,7 +215,7 @@ class Product:
             ]
             return guarded(inside, self.rhs(b, s, k, column).astype(tiling.rhs_type))
 
-        panels = (batches, ceil_div(columns, tiling.columns), segments, units)
+        panels = (self.rhs_period or batches, ceil_div(columns, tiling.columns), segments, units)
         return stage("rhs", (*panels, tiling.columns, unit.depth), element)
 
 

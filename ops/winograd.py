@@ -5,7 +5,7 @@ a few *points*, and so is each filter. At each point the convolution is then one
 of tiles by channels by filters, and the results are transformed back. A 4x4 tile of a 3x3
 convolution takes 36 multiplications for each channel, rather than 144.
 
-    image -> spread_y -> spread_x -> the GEMM core -> points -> gathered_y -> gathered_x -> dst
+    image -> spread_y -> spread_x -> the GEMM core -> gathered_y -> gathered_x -> dst
 """
 
 import itertools
@@ -23,7 +23,7 @@ from tvm_acl.ops.activation import activate
 from tvm_acl.ops.cook_toom import SIZES, CookToom
 from tvm_acl.ops.indexing import Element, Expr, at, literal, ravel, stage, unravel
 from tvm_acl.ops.operator import Tensors
-from tvm_acl.ops.product import Extents, Product, Tiling, matrices_as
+from tvm_acl.ops.product import Extents, Product, Tiling
 
 if TYPE_CHECKING:
     from tvm_acl.ops.gemm_convolution import GEMMConvolution
@@ -52,6 +52,8 @@ class Winograd:
 
     op: "GEMMConvolution"
     tile: tuple[int, int]
+    band: int = 0
+    """The rows of tiles that have a batch of products to themselves; 0 for all, in every image."""
     tiling: Tiling | None = None
 
     @property
@@ -69,9 +71,11 @@ class Winograd:
 
     @property
     def extents(self) -> Extents:
-        filters = self.op.filters
+        """A batch for each point of each band, and a row for each tile in the band."""
+        tiles, filters = math.prod(self.tiles), self.op.filters
+        rows = self.band * self.tiles[-1] or tiles
         return Extents(
-            math.prod(self.points), math.prod(self.tiles), filters.batch, filters.channels
+            tiles // rows * math.prod(self.points), rows, filters.batch, filters.channels
         )
 
     @property
@@ -82,11 +86,13 @@ class Winograd:
         op, extents = self.op, self.extents
         spread = self._spread(tensors["src"])
 
-        def lhs(point: Expr, tile: Expr, _: Expr, channel: Expr) -> Expr:
-            return spread(point, tile, channel)
+        def lhs(batch: Expr, row: Expr, _: Expr, channel: Expr) -> Expr:
+            return spread(batch, row, channel)
 
-        sums = Product(extents, lhs, self._filters(tensors["weights"])).sums("float32", self.tiling)
-        gathered = self._gathered(matrices_as("points", extents[:3], extents, sums))
+        rhs = self._filters(tensors["weights"])
+        product = Product(extents, lhs, rhs, rhs_period=math.prod(self.points))
+        sums = product.sums("float32", self.tiling)
+        gathered = self._gathered(stage("result", extents[:3], sums))
 
         def element(*indices: Expr) -> Expr:
             n, y, x, channel = op.image.coordinates(*indices)
@@ -101,28 +107,29 @@ class Winograd:
         return stage(name, op.dst.shape, element, rank=4)
 
     def _spread(self, src: te.Tensor) -> te.Tensor:
-        """[point, tile, channel]."""
-        (along_y, along_x), channels = self.axes, self.extents.depth
+        """[band and point, tile in the band, channel]."""
+        (along_y, along_x), (batches, rows, _, channels, _) = self.axes, self.extents
         height, width = (
             count * axis.outputs + axis.taps - 1
             for count, axis in zip(self.tiles[1:], self.axes, strict=True)
         )
         image = self.op._copied_image(src, None, (height, width))
 
-        def first(tile: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
-            n, down, across = unravel(tile, self.tiles)
+        def first(band: Expr, row: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
+            n, down, across = unravel(band * rows + row, self.tiles)
             top, x = down * along_y.outputs, across * along_x.outputs + j
             return _pick(
                 i, along_y.spread, along_y, lambda y: image(0, n, top + y, x * channels + c)
             )
 
-        half = stage("spread_y", (self.extents.rows, *self.points, channels), first)
+        bands = batches // math.prod(self.points)
+        half = stage("spread_y", (bands, rows, *self.points, channels), first)
 
-        def second(point: Expr, tile: Expr, c: Expr) -> Expr:
-            i, j = unravel(point, self.points)
-            return _pick(j, along_x.spread, along_x, lambda x: half(tile, i, x, c))
+        def second(batch: Expr, row: Expr, c: Expr) -> Expr:
+            band, i, j = unravel(batch, (bands, *self.points))
+            return _pick(j, along_x.spread, along_x, lambda x: half(band, row, i, x, c))
 
-        return stage("spread_x", (self.extents.batches, self.extents.rows, channels), second)
+        return stage("spread_x", (batches, rows, channels), second)
 
     def _filters(self, weights: te.Tensor) -> Element:
         kernel, index = self.op.sliding.kernel, self.op.filters.index
@@ -146,9 +153,17 @@ class Winograd:
         (along_y, along_x), channels = self.axes, self.extents.columns
 
         def first(*place: Expr) -> Expr:
-            *tile, y, j, c = place
-            row = ravel(tile, self.tiles)
-            return _pick(y, along_y.gather, along_y, lambda i: points(i * along_x.size + j, row, c))
+            n, down, across, y, j, c = place
+            if self.band:
+                band = n * (self.tiles[1] // self.band) + down // self.band
+                row = down % self.band * self.tiles[2] + across
+            else:
+                band, row = 0, ravel((n, down, across), self.tiles)
+
+            def point(i: int) -> Expr:
+                return points((band * along_y.size + i) * along_x.size + j, row, c)
+
+            return _pick(y, along_y.gather, along_y, point)
 
         half = stage("gathered_y", (*self.tiles, along_y.outputs, along_x.size, channels), first)
 

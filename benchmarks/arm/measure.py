@@ -1,5 +1,7 @@
 """One row for an aarch64 target."""
 
+import dataclasses
+
 from benchmarks.arm.peers import costed, measure_peers
 from benchmarks.case import OURS, Case, Result, Row, Settings
 from benchmarks.layer import multiply_accumulates
@@ -11,7 +13,7 @@ from tvm_acl.tuning.cycles import Core, core_for, model_module
 
 def measure(case: Case, settings: Settings) -> Row:
     require(settings.threads == 1, "--threads is for the host: the model runs one thread")
-    core = core_for(settings.target)
+    core = _core(settings.target)
     outputs, profile = model_module(case.build(settings), case.inputs)
     fault = case.fault(outputs["dst"])
     return Row(
@@ -25,12 +27,24 @@ def measure(case: Case, settings: Settings) -> Row:
     )
 
 
+def _core(target: Target) -> Core:
+    """Where a core is given without its dot product, the peers must do without it too."""
+    core = core_for(target)
+    if core.model is None or "dotprod" in target.features:
+        return core
+    older = core_for(Target.parse("cortex-a72"))
+    return dataclasses.replace(
+        older, name=target.name, model=core.model, vector_pipes=core.vector_pipes
+    )
+
+
 def arithmetic_bound(case: Case, target: Target, core: Core) -> float | None:
     """The cycles that the core's widest multiply-accumulate needs, if nothing else takes any."""
     dtype = case.op.dst.dtype
     if dtype.is_float:
         width = 8 if dtype is DataType.F16 and "fullfp16" in target.features else 4
     else:
-        width = 32 if "i8mm" in target.features else 16 if "dotprod" in target.features else 8
+        width = 32 if "i8mm" in target.features else 16 if "dotprod" in target.features else 4
+        # Without a dot product, one of two pipes multiplies eight bytes.
     products = multiply_accumulates(case)
     return products / (width * core.vector_pipes) if products and core.vector_pipes else None

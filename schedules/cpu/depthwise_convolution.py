@@ -93,11 +93,11 @@ def _knobs(job: Job) -> DepthwiseKnobs:
     op = job.op
     *_, height, width = op.output.shape()
     lanes = _sum_lanes(op, job.target)
-    vectors = 1 if op.src.dtype.is_float else 2
+    rows, vectors = (8, 1) if op.src.dtype.is_float else (4, 2)
     columns = min(lanes * vectors, round_up(width, lanes))
     unroll = sliding.default_unroll(op.sliding.kernel)
     return DepthwiseKnobs(
-        sliding.even_tile(height, 4), columns, unroll, bool(_word_depth(op, job.target))
+        sliding.even_tile(height, rows), columns, unroll, bool(_word_depth(op, job.target))
     )
 
 

@@ -57,15 +57,18 @@ def _knobs(job: Job) -> ProductKnobs:
     if not usable_tiles(job.op):
         return product_knobs.default_knobs(job)
     best = winograd.ranked_tiles(job)[0]
-    core = product_knobs.default_knobs(winograd.product_job(job, best))
-    return winograd.WinogradKnobs(**dataclasses.asdict(core), winograd=best)
+    band = winograd.default_band(job, best)
+    core = product_knobs.default_knobs(winograd.product_job(job, best, band))
+    return winograd.WinogradKnobs(**dataclasses.asdict(core), winograd=best, band=band)
 
 
 def _space(job: Job) -> Space:
     if not usable_tiles(job.op):
         return product_knobs.knob_space(job)
     tiles = winograd.ranked_tiles(job)
-    return {"winograd": tiles, **product_knobs.knob_space(winograd.product_job(job, tiles[0]))}
+    band = winograd.default_band(job, tiles[0])
+    core = product_knobs.knob_space(winograd.product_job(job, tiles[0], band))
+    return {"winograd": tiles, "band": list(dict.fromkeys([band, 0, 1, 2, 4])), **core}
 
 
 DEFAULT = Schedule("default", schedule_convolution, _knobs, _space, _layout)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import tvm
 from tvm import s_tir, tirx
 from tvm.ir import Range
@@ -29,6 +30,8 @@ class Instruction:
     """The vector issue slots that it takes."""
     spare_registers: int = 0
     """For products on their way to a separate addition."""
+    row_slots: float = 0
+    """For each row of a tile, to spread its left operand over a vector."""
 
     @property
     def widens_rhs(self) -> bool:
@@ -50,9 +53,16 @@ def compiling_for(feature: str) -> bool:
 
 
 def repeated(word: Expr, count: int) -> Expr:
-    """A vector of four bytes in all, `count` times over."""
-    dtype = f"{element_type(word)}x{lanes(word) * count}"
-    return tirx.reinterpret(dtype, tirx.Broadcast(tirx.reinterpret("int32", word), count))
+    """A vector of two or four bytes in all, `count` times over."""
+    dtype = element_type(word)
+    whole = tirx.reinterpret(f"int{8 * np.dtype(dtype).itemsize * lanes(word)}", word)
+    return tirx.reinterpret(f"{dtype}x{lanes(word) * count}", tirx.Broadcast(whole, count))
+
+
+def pieces(vector: Expr, count: int) -> list[Expr]:
+    """A vector, cut into ones of `count` lanes."""
+    firsts = range(0, lanes(vector), count)
+    return [tirx.Shuffle([vector], list(range(first, first + count))) for first in firsts]
 
 
 @functools.cache

@@ -34,7 +34,7 @@ class Isa:
 def isa_of(target: Target) -> Isa:
     features = target.features
     if target.arch == "aarch64":
-        return Isa(16, 32, True, neon.instructions(features))
+        return Isa(16, 32, True, neon.instructions(target.cpu, features))
     wide = {"avx512f", "avx512bw", "avx512vl"} <= features
     vector_bytes = 64 if wide else 32 if "avx2" in features else 16
     return Isa(vector_bytes, 32 if wide else 16, False, x86.instructions(features, vector_bytes))

@@ -14,7 +14,7 @@ from tvm_acl.ops.add import multiply_q15
 from tvm_acl.ops.indexing import Expr, dtype_of
 from tvm_acl.ops.pooling import larger
 from tvm_acl.ops.primitives import Primitive, element_type, lanes
-from tvm_acl.schedules.cpu.instruction import compiling_for, llvm
+from tvm_acl.schedules.cpu.instruction import compiling_for, llvm, pieces
 
 Intrinsics = Mapping[tuple[int, str], str]
 """By their bits and the feature that they need, widest first."""
@@ -26,17 +26,12 @@ def _lower(primitive: Primitive, intrinsics: Intrinsics, call: Callable[..., Exp
         for (bits, feature), name in intrinsics.items():
             count = bits // 8 // np.dtype(dtype).itemsize
             if total % count == 0 and compiling_for(feature):
-                pieces = zip(*(_cut(operand, count) for operand in operands), strict=True)
-                results = [call(name, f"{dtype}x{count}", *piece) for piece in pieces]
+                cut = zip(*(pieces(operand, count) for operand in operands), strict=True)
+                results = [call(name, f"{dtype}x{count}", *piece) for piece in cut]
                 return tirx.Shuffle(results, list(range(total)))
         return None
 
     primitive.lower("llvm", rule)
-
-
-def _cut(vector: Expr, count: int) -> list[Expr]:
-    firsts = range(0, lanes(vector), count)
-    return [tirx.Shuffle([vector], list(range(first, first + count))) for first in firsts]
 
 
 def _parts(word: Expr, bits: int) -> Expr:

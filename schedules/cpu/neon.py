@@ -2,10 +2,13 @@
 
 from collections.abc import Collection
 
+from tvm import tirx
+
 from tvm_acl.ops import primitives
 from tvm_acl.ops.indexing import Expr, dtype_of
+from tvm_acl.ops.primitives import convert
 from tvm_acl.ops.product import Unit
-from tvm_acl.schedules.cpu.instruction import Instruction, llvm, repeated
+from tvm_acl.schedules.cpu.instruction import Instruction, llvm, pieces, repeated
 
 
 def _dot(name: str, dtype: str) -> Instruction:
@@ -23,6 +26,26 @@ def _mmla(name: str, lhs_type: str, rhs_type: str) -> Instruction:
     return Instruction(name, Unit(2, 2, 8), lhs_type, rhs_type, "int32", emit)
 
 
+def _pairs(name: str, dtype: str) -> Instruction:
+    """Multiply bytes, and add the products in pairs to the sums.
+
+    An out-of-order core has one integer multiplier, which takes twice the lanes of bytes, and the
+    additions go down its other pipe. Summing two products in 16 bits first would save an addition,
+    but overflows for -128 times -128.
+    """
+    wide = dtype.replace("8", "16")
+
+    def emit(sums: Expr, lhs: Expr, rhs: Expr) -> Expr:
+        products = convert(repeated(lhs, 8), wide) * convert(rhs, wide)
+        halves = (tirx.reinterpret("int16x8", half) for half in pieces(products, 8))
+        added = [llvm(f"aarch64.neon.{name[0]}addlp", "int32x4", half) for half in halves]
+        return sums + tirx.Shuffle(added, list(range(8)))
+
+    return Instruction(name, Unit(1, 8, 2), dtype, dtype, "int32", emit, 2, 3, row_slots=0.25)
+
+
+_PAIRS = (_pairs("sadalp", "int8"), _pairs("uadalp", "uint8"))
+_IN_ORDER = ("cortex-a34", "cortex-a35", "cortex-a53")
 _BY_FEATURE = {
     "i8mm": (
         _mmla("smmla", "int8", "int8"),
@@ -39,8 +62,9 @@ _BY_FEATURE = {
 }
 
 
-def instructions(features: Collection[str]) -> tuple[Instruction, ...]:
-    return tuple(each for name, group in _BY_FEATURE.items() if name in features for each in group)
+def instructions(cpu: str, features: Collection[str]) -> tuple[Instruction, ...]:
+    found = tuple(each for name, group in _BY_FEATURE.items() if name in features for each in group)
+    return found if "dotprod" in features or cpu in _IN_ORDER else (*found, *_PAIRS)
 
 
 def _lower(primitive: primitives.Primitive, name: str, only: Collection[str] = ()) -> None:

@@ -27,7 +27,7 @@ from tvm_acl.schedules.cpu.instruction import Instruction, intrinsic
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.product_knobs import ProductKnobs
 from tvm_acl.schedules.schedule import Schedule
-from tvm_acl.schedules.steps import Loop, extent, has_block, pack, vectorize_tile
+from tvm_acl.schedules.steps import Block, Loop, extent, has_block, pack, vectorize_tile
 
 
 def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: ProductKnobs) -> None:
@@ -42,26 +42,28 @@ def schedule_core(
     instruction: Instruction,
     tiling: Tiling,
     knobs: ProductKnobs,
-    output: str,
+    output: str | None,
     interleaved: bool = False,
 ) -> None:
     """Schedule the blocks of ops/product.py.
 
-    `output` is the block that renames "result". If `interleaved`, it is the rows of the left
+    `output` is any block that renames "result". If `interleaved`, it is the rows of the left
     operand that are adjacent in memory, rather than its depth.
     """
-    sch.reverse_compute_inline(output)
+    if output:
+        sch.reverse_compute_inline(output)
     if has_block(sch, "started"):  # sums begin at the bias, rather than end by adding it
         sch.fuse_reduction_epilogue("total" if tiling.depth_block else "product", "started")
     if has_block(sch, "origin"):
         sch.compute_inline("origin")
 
-    batch, i, j = sch.get_loops("result")
+    *outer, batch, i, j = sch.get_loops("result")
     *row_block, panel, row = _split(sch, i, tiling.rows, knobs.block_rows, bool(tiling.depth_block))
     column_block, tile, column = _split(sch, j, tiling.columns, knobs.block_columns, True)
     sch.reorder(batch, column_block, *row_block, panel, tile, row, column)
     rows = (*row_block, panel)[0]
-    sch.parallel({"batches": batch, "columns": column_block, "rows": rows}[knobs.parallel])
+    if not outer:  # else the caller shares out its own loop
+        sch.parallel({"batches": batch, "columns": column_block, "rows": rows}[knobs.parallel])
     _finish_tile(sch, isa, tiling, row, column)
 
     rhs_home = column_block
@@ -71,7 +73,10 @@ def schedule_core(
     if knobs.pack_lhs and not isa.by_lane:
         _copy_lhs_rows(sch, panel, isa.lanes(tiling.lhs_type))
     else:
-        _load_lhs(sch, panel if knobs.pack_lhs else step, tiling, interleaved)
+        if knobs.pack_lhs and tiling.step > 1:  # or each scalar would be loaded by itself
+            loaded = sch.cache_read("product", _reads(sch, "product").index("lhs"), "global")
+            _load_lhs(sch, loaded, step, tiling, interleaved)
+        _load_lhs(sch, "lhs", panel if knobs.pack_lhs else step, tiling, interleaved)
     _load_rhs(sch, {"ahead": None, "by_block": rhs_home, "never": unit}[knobs.pack_rhs], tiling)
     _prepare_offsets(sch, isa, rows)
 
@@ -146,16 +151,22 @@ def _use_instruction(sch: s_tir.Schedule, instruction: Instruction, first: Loop)
     sch.vectorize(sch.fuse(r, c))
     update = sch.get_sblock("product_update")
     *_, r, c, _ = sch.get_loops(update)
-    reads = [region.source.name for region in sch.get(update).reads]
-    if starts := [n for n, name in enumerate(reads[1:], 1) if name not in ("lhs", "rhs")]:
+    reads = _reads(sch, "product_update")
+    if starts := [n for n, name in enumerate(reads[1:], 1) if not name.startswith(("lhs", "rhs"))]:
         sch.unsafe_hide_buffer_access(update, "read", starts)  # only the init read these
     # `tensorize` cannot match under a ragged split's condition, so an outer block takes that.
     sch.blockize(r if instruction.unit.rows > 1 else c, preserve_unit_iters=False)
     sch.tensorize(sch.get_loops(update)[0], intrinsic(instruction))
 
 
-def _load_lhs(sch: s_tir.Schedule, home: Loop, tiling: Tiling, interleaved: bool) -> None:
-    *_, i, g, r, d = pack(sch, "lhs", home)
+def _reads(sch: s_tir.Schedule, block: str) -> list[str]:
+    return [region.source.name for region in sch.get(sch.get_sblock(block)).reads]
+
+
+def _load_lhs(
+    sch: s_tir.Schedule, block: Block, home: Loop, tiling: Tiling, interleaved: bool
+) -> None:
+    *_, i, g, r, d = pack(sch, block, home)
     if interleaved:
         vectorize_tile(sch, [sch.fuse(i, g, r, d)], tiling.rows)
     elif tiling.unit.rows > 1:

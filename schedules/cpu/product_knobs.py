@@ -127,9 +127,11 @@ def knob_space(job: Job) -> Space:
     return {name: list(values) for name, values in space.items() if len(values) > 1}
 
 
-def least_cost(job: Job) -> float:
-    """In issue slots, with the default knobs."""
-    return _candidates(job)[0][0] * int(job.op.extents.batches)
+def least_cost(job: Job, cached: bool = False) -> float:
+    """In issue slots, with the default knobs. If `cached`, the right operand is at hand."""
+    cost, instruction, _ = _candidates(job)[0]
+    extents: Extents = job.op.extents
+    return (cost - cached * _fetching_cost(extents, instruction)) * extents.batches
 
 
 def _candidates(job: Job) -> list[tuple[float, Instruction, tuple[int, int]]]:

@@ -29,7 +29,8 @@ def ranked_tiles(
 
     def tile_cost(height: int, width: int) -> float:
         loads = width + height / step
-        busy = max(height * width * instruction.slots + width * widening, loads, _LATENCY)
+        each_row = width * instruction.slots + instruction.row_slots
+        busy = max(height * each_row + width * widening, loads, _LATENCY)
         return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE + narrowing(height, width)
 
     def narrowing(height: int, width: int) -> float:
@@ -66,5 +67,5 @@ def _registers(isa: Isa, instruction: Instruction, height: int, width: int) -> i
     sum_bytes = unit.rows * unit.columns * np.dtype(instruction.sum_type).itemsize
     sums = height * width * (sum_bytes // isa.vector_bytes)
     if isa.by_lane:  # the left operand stays, and LLVM loads the right one a little ahead
-        return sums + height + min(width, 4)
+        return sums + height + min(width, 4) + instruction.spare_registers
     return sums + (width if height > 1 else 1) + 1 + instruction.spare_registers

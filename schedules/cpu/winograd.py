@@ -1,15 +1,19 @@
 """Three passes: transform the image, multiply at each point on the GEMM core, transform back.
 
+Where the transformed filters fit in L2, a band of a few rows of tiles goes through all three passes
+at a time. Otherwise the whole image does, so that the filters are read only once.
+
 A transform takes one tile and one vector of channels at a time, as straight-line code, so what
 lies between its two axes stays in registers as far as they reach.
 """
 
 import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tvm import s_tir
 
+from tvm_acl.core import parse
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.ops.gemm_convolution import GEMMConvolution
@@ -18,13 +22,14 @@ from tvm_acl.schedules.cpu import product_knobs
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.product import schedule_core
 from tvm_acl.schedules.cpu.product_knobs import ProductKnobs
-from tvm_acl.schedules.schedule import Job
-from tvm_acl.schedules.steps import pack, share_outer, vectorize_tile
+from tvm_acl.schedules.schedule import UNMODELLED, Job
+from tvm_acl.schedules.steps import Loop, pack, share_outer, vectorize_tile
 
 DIRECT = (1, 1)
 
 _TRANSFORM_SLOTS = 7
 """For one vector at one point: both axes' arithmetic, and the trip through memory."""
+_BAND_ALLOWANCE = 1.02
 _FILTER_SLOTS = 3
 """For one tap of one filter's channel, at one point."""
 
@@ -33,12 +38,19 @@ _FILTER_SLOTS = 3
 class WinogradKnobs(ProductKnobs):
     winograd: tuple[int, int]
     """The outputs in one tile. (1, 1) is the direct algorithm."""
+    band: int = field(metadata=UNMODELLED)
+    """The rows of tiles that go through all passes together. 0 is all of them."""
 
 
 def layout_of(op: GEMMConvolution, target: Target, knobs: WinogradKnobs) -> Winograd:
     tiles = [DIRECT, *usable_tiles(op)]
     require(knobs.winograd in tiles, f"knob winograd must be one of {tiles}")
-    layout = Winograd(op, knobs.winograd)
+    # Bands are equal, so the knob is rounded down to a divisor.
+    rows = Winograd(op, knobs.winograd).tiles[1]
+    most = min(parse.integer("knob band", knobs.band, 0), rows)
+    layout = Winograd(
+        op, knobs.winograd, max((n for n in range(1, most + 1) if rows % n == 0), default=0)
+    )
     return dataclasses.replace(layout, tiling=product_knobs.tiling_of(layout, target, knobs))
 
 
@@ -47,24 +59,29 @@ def schedule_winograd(
 ) -> None:
     layout, isa = layout_of(op, target, knobs), isa_of(target)
     assert layout.tiling is not None
-    _spread(sch, layout, isa.lanes("float32"))
+    band = _gather(sch, layout, isa.lanes("float32"))
     instruction = product_knobs.instruction_of(op, target, knobs)
-    schedule_core(sch, isa, instruction, layout.tiling, knobs, "points")
-    _gather(sch, layout, isa.lanes("float32"))
+    if layout.band:
+        pack(sch, "result", band)
+    schedule_core(sch, isa, instruction, layout.tiling, knobs, None)
+    spread = pack(sch, "spread_x", band) if layout.band else sch.get_loops("spread_x")
+    _spread(sch, layout, spread, isa.lanes("float32"))
 
 
-def _spread(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> None:
-    point, tile, channel = sch.get_loops("spread_x")
+def _spread(sch: s_tir.Schedule, layout: Winograd, loops: list[Loop], lanes: int) -> None:
+    point, tile, channel = loops
     vector, lane = sch.split(channel, [None, lanes])
     sch.reorder(tile, vector, point, lane)
-    sch.parallel(tile)
+    if not layout.band:
+        sch.parallel(tile)
     vectorize_tile(sch, [*sch.split(point, layout.points), lane], lanes)
-    _, i, j, lane = pack(sch, "spread_y", vector)
+    *_, i, j, lane = pack(sch, "spread_y", vector)
     sch.reorder(j, i)
     vectorize_tile(sch, [j, i, lane], lanes)
 
 
-def _gather(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> None:
+def _gather(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> Loop:
+    """Returns the loop over the bands of an image."""
     loops = list(sch.get_loops("dst"))
     while len(loops) < 4:
         loops.insert(0, sch.add_unit_loop(loops[0]))
@@ -74,12 +91,14 @@ def _gather(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> None:
         for loop, size in zip(axes, (*layout.tile, lanes), strict=True)
     )
     sch.reorder(n, down, across, vector, y, x, lane)
-    share_outer(sch, [n, down])
+    band, _ = sch.split(down, [None, layout.band or 1])
+    share_outer(sch, [n, band])
     vectorize_tile(sch, [y, x, lane], lanes)
     vectorize_tile(sch, pack(sch, "gathered_x", vector), lanes)
     *_, y, j, lane = pack(sch, "gathered_y", vector)
     sch.reorder(j, y)
     vectorize_tile(sch, [j, y, lane], lanes)
+    return band
 
 
 def ranked_tiles(job: Job) -> list[tuple[int, int]]:
@@ -100,8 +119,26 @@ def ranked_tiles(job: Job) -> list[tuple[int, int]]:
     return sorted([DIRECT, *usable_tiles(job.op)], key=cost)
 
 
-def product_job(job: Job, tile: tuple[int, int]) -> Job:
+def default_band(job: Job, tile: tuple[int, int]) -> int:
+    """The fewest rows of tiles that fill the register tiles about as well as the whole image."""
+    if tile == DIRECT:
+        return 0
+    whole = Winograd(job.op, tile)
+    points, _, filters, channels, _ = whole.extents
+    if points * filters * channels * 4 > job.target.caches.l2:
+        return 0
+
+    def slots(band: int) -> float:
+        return product_knobs.least_cost(product_job(job, tile, band), cached=True)
+
+    bands = (n for n in range(1, whole.tiles[1] + 1) if whole.tiles[1] % n == 0)
+    return next((n for n in bands if slots(n) <= _BAND_ALLOWANCE * slots(0)), 0)
+
+
+def product_job(job: Job, tile: tuple[int, int], band: int = 0) -> Job:
     """What the GEMM core sees. Transformed filters are always packed ahead."""
     if tile == DIRECT:
         return job
-    return dataclasses.replace(job, op=Winograd(job.op, tile), constants=frozenset({"weights"}))
+    return dataclasses.replace(
+        job, op=Winograd(job.op, tile, band), constants=frozenset({"weights"})
+    )

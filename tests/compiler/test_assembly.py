@@ -37,6 +37,8 @@ U8, S8 = "qasymm8", "qasymm8_signed"
         (product("f16"), "cortex-a76", "acl", r"fmla\s+v\d+\.8h"),
         (product(S8), "cortex-a53", "auto", r"smlal2\s+v\d+\.4s"),
         (product(U8), "cortex-a53", "acl", r"[su]mlal2?\s+v\d+\.4s"),
+        (product(S8), "cortex-a72", "auto", r"sadalp\s+v\d+\.4s"),
+        (product(U8), "aarch64", "auto", r"uadalp\s+v\d+\.4s"),
         (product(S8), "cortex-a76", "auto", r"sdot\s+v\d+\.4s, v\d+\.16b, v\d+\.4b\["),
         (product(U8), "cortex-a76", "auto", r"udot\s+v\d+\.4s"),
         (product(S8), "cortex-a76", "auto", r"sqrdmulh\s+v\d+\.4s"),

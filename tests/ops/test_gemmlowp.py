@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import tvm_acl as acl
 from tests.support import strategies, vectors
-from tests.support.harness import I8MM, SCHEDULES, TARGETS
+from tests.support.harness import I8MM, PAIRWISE, SCHEDULES, TARGETS
 from tvm_acl.oracle.data import random_inputs
 
-CORES = [*TARGETS, I8MM]
+CORES = [*TARGETS, I8MM, PAIRWISE]
 FAMILIES = ("gemmlowp_s32", "gemmlowp_fused")
 everywhere = pytest.mark.parametrize(
     ("target", "schedule"), [(target, schedule) for target in CORES for schedule in SCHEDULES]
@@ -41,7 +41,7 @@ def recorded(case):
 
 @pytest.mark.parametrize(
     ("case", "target", "schedule"),
-    vectors.everywhere(vectors.cases("values", *FAMILIES), CORES, share=2),
+    vectors.everywhere(vectors.cases("values", *FAMILIES), CORES, share=5),
 )
 def test_recorded_values(harness, case, target, schedule):
     arrays = vectors.arrays(case)
@@ -52,7 +52,7 @@ def test_recorded_values(harness, case, target, schedule):
 
 @pytest.mark.parametrize(
     ("case", "target", "schedule"),
-    vectors.everywhere(vectors.cases("defects", *FAMILIES), CORES, share=2),
+    vectors.everywhere(vectors.cases("defects", *FAMILIES), CORES, share=5),
 )
 def test_cases_that_acl_gets_wrong(harness, case, target, schedule):
     harness.check(recorded(case), target, schedule=schedule)

@@ -83,5 +83,5 @@ def test_any_geometry_and_padding(harness, data):
         activation=data.draw(strategies.activations),
         fast_math=True,
     )
-    tile = data.draw(st.sampled_from(usable_tiles(op)))
-    strategies.check_somehow(harness, op, data, knobs={"winograd": tile})
+    tile, band = data.draw(st.sampled_from(usable_tiles(op))), data.draw(st.integers(0, 2))
+    strategies.check_somehow(harness, op, data, knobs={"winograd": tile, "band": band})

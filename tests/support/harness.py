@@ -22,6 +22,8 @@ POISON = 0xFF
 
 TARGETS = ["host", "cortex-a53", "cortex-a76"]
 I8MM = "neoverse-v2"
+PAIRWISE = "cortex-a72"
+"""It has no dot product, but multiplies bytes otherwise than a Cortex-A53 does."""
 SCHEDULES = ["auto", "acl"]
 
 

@@ -3,10 +3,10 @@
 from hypothesis import strategies as st
 
 import tvm_acl as acl
-from tests.support.harness import I8MM, SCHEDULES, TARGETS
+from tests.support.harness import I8MM, PAIRWISE, SCHEDULES, TARGETS
 from tvm_acl.schedules.builtin import builtin
 
-targets = st.sampled_from([*TARGETS, I8MM])
+targets = st.sampled_from([*TARGETS, I8MM, PAIRWISE])
 schedules = st.sampled_from(SCHEDULES)
 threads = st.sampled_from([1, 1, 2, 3])
 paddings = st.one_of(st.just(0), st.tuples(*[st.integers(0, 5)] * 4))
