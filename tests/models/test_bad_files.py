@@ -71,11 +71,12 @@ def test_an_operator_that_needs_tvms_runtime(save):
 
 
 @pytest.mark.parametrize("kind", ["MyCustomOp", "SKIP_GRAM"])
-def test_an_unsupported_tflite_operator(save, kind):
+def test_an_unsupported_tflite_operator(save, capfd, kind):
     net = Tflite("f32")
     x = net.input("x", net.info((4,)))
     path = save(net.finish({"y": net.node(kind, [x], net.like(x))}))
     assert f"unsupported operator {kind}" in refusal(path)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_open_dimensions(save):

@@ -11,6 +11,7 @@ from tvm import relax, tirx
 from tvm.relax import op as R
 from tvm.relax.frontend.onnx import from_onnx
 from tvm.relax.frontend.tflite import from_tflite
+from tvm.script import relax as S
 
 import tvm_acl as acl
 from tests.models.networks import Tflite, residual_block
@@ -71,6 +72,29 @@ def test_symbolic_shapes_stay_with_tvm():
     assert calls(acl.relax_pass()(module)) == ["matmul", "nn.relu"]
     built, x = tvm.compile(module, HOST, relax_pipeline=acl.relax_pipeline()), floats(5, 4)
     np.testing.assert_allclose(run(built, x), np.maximum(x @ matrix, 0), atol=1e-5)
+
+
+def test_control_flow_and_other_functions_keep_working():
+    @tvm.script.ir_module
+    class Module:
+        @S.function(private=True)
+        def square(x: S.Tensor((3, 3), "float32")) -> S.Tensor((3, 3), "float32"):
+            return S.matmul(x, x)
+
+        @S.function
+        def main(x: S.Tensor((3, 3), "float32"), again: S.Tensor((), "bool")):
+            y = S.nn.softmax(x)
+            if again:  # noqa: SIM108
+                z = Module.square(y)
+            else:
+                z = S.negative(y)
+            return S.add(z, y)
+
+    built, x = tvm.compile(Module, "llvm", relax_pipeline=acl.relax_pipeline()), floats(3, 3)
+    assert all(f"tvm_acl_{name}" in built.as_text() for name in ("softmax", "gemm", "add"))
+    y = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    np.testing.assert_allclose(run(built, x, np.array(True)), y @ y + y, atol=1e-6)
+    np.testing.assert_allclose(run(built, x, np.array(False)), 0, atol=1e-6)
 
 
 @pytest.mark.parametrize("as_parameters", [False, True])

@@ -39,6 +39,8 @@ def read(_: Path, content: bytes, shapes: Mapping[str, Shape]) -> Imported:
         [(frontend.get_tensor_name(graph, index), graph.Tensors(index)) for index in indices]
         for indices in (_listed(graph, "Inputs"), _listed(graph, "Outputs"))
     )
+    # The importer checks too, but a refusal from within it leaves a warning of TVM's on stderr.
+    _Converter(model, graph, frontend.ExprTable(), None).check_unsupported_ops()
     declared = {name: _declared(tensor, name in shapes) for name, tensor in inputs}
     module = frontend.from_tflite(model, settle(declared, shapes), op_converter=_Converter)
     quantization = {name: x for name, tensor in inputs + outputs if (x := _quantization(tensor))}

@@ -20,11 +20,11 @@ def _settled(name: str, declared: Declared, given: Shape | None) -> Shape:
     sizes = ["..."] if declared is None else declared
     spelled = f"[{', '.join(map(str, sizes))}]"
     if given is None:
-        example = ",".join(str(size) if isinstance(size, int) else "1" for size in sizes)
+        example = tuple(size if isinstance(size, int) else 1 for size in sizes)
         require(
             all(isinstance(size, int) for size in sizes),
             f"input {brief(name)} has an open dimension: its shape is {spelled}. Give it, as in "
-            f"--shape {name}={example} or shapes={{{name!r}: ({example},)}}",
+            f"--shape {name}={','.join(map(str, example))} or shapes={ {name: example} }",
         )
         return tuple(map(int, sizes))
     fits = len(sizes) == len(given) and all(
