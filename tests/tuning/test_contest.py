@@ -94,7 +94,7 @@ def test_an_enormous_space_is_never_listed(bench):
         ([0.9] * 17 + [3] * 3, True),
         (1.0, False),
         (0.99, False),
-        ([0.5, 1.01] * 10, False),
+        ([0.5] * 13 + [1.01] * 7, False),
     ],
     ids=["clear", "disturbed", "a fluke", "too slight", "erratic"],
 )

@@ -7,8 +7,8 @@ from itertools import zip_longest
 MEASURED_TIE = 0.02
 MODELLED_TIE = 0.05
 """A smaller gain than these is none. The model sees no caches, hence its wider margin."""
-_ROUNDS_TO_WIN = 0.75
-"""Of a final's 20 or more. An equal does so once in 50 times at most, and must clear the margin."""
+_DEVIATIONS = 2.5
+"""By which the rounds won must exceed a half: an equal manages that about once in 150 times."""
 
 
 class Effort(Enum):
@@ -40,5 +40,7 @@ class Reading:
 
     @property
     def wins_beyond_noise(self) -> bool:
+        """A sign test, and a margin for what is not chance, such as where the buffers lie."""
+        rounds = len(self.costs)
         won = sum(x < y for x, y in zip(self.costs, self.default_costs, strict=True))
-        return won >= _ROUNDS_TO_WIN * len(self.costs) and self.ratio < 1 - MEASURED_TIE
+        return 2 * won > rounds + _DEVIATIONS * rounds**0.5 and self.ratio < 1 - MEASURED_TIE
