@@ -54,14 +54,23 @@ def test_any_shape_type_padding_and_knobs(kind, data):
         assert "knobs" in options and "bytes of local memory" in str(error)
 
 
-@pytest.mark.parametrize(("target", "schedule"), SETTINGS)
-def test_integer_softmax_has_the_bits_of_the_cpu(target, schedule):
-    """Its reference allows a step either way, where the other integer operators' allow none."""
-    op = acl.Softmax(acl.TensorInfo((3, 601), "qasymm8", scale=0.03), beta=0.7)
+_ROWS = acl.TensorInfo((3, 601), "qasymm8", scale=0.03, zero_point=9)
+_IMAGE = _ROWS.replace(shape=(1, 9, 9, 13), layout="NHWC")
+
+
+@pytest.mark.parametrize(
+    ("op", "target", "schedule"),
+    [
+        *((acl.Softmax(_ROWS, beta=0.7), *setting) for setting in SETTINGS),
+        (acl.Add(_ROWS, _ROWS.replace(scale=0.017), acl.TensorInfo(scale=0.05)), MALI, "auto"),
+        (acl.Pooling(_IMAGE, kind="avg", kernel=4, pad=1, exclude_padding=True), MALI, "auto"),
+    ],
+)
+def test_inexact_integers_have_the_bits_of_the_cpu(op, target, schedule):
+    """The other integer operators must equal their references, on every target."""
     arrays = random_inputs(op)
-    np.testing.assert_array_equal(
-        check(op, target, arrays, schedule=schedule), acl.build(op)(**arrays)
-    )
+    got = check(op, target, arrays, schedule=schedule)
+    np.testing.assert_array_equal(got, acl.build(op)(**arrays))
 
 
 @pytest.mark.parametrize("target", [MALI, DISCRETE])
