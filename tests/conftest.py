@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.register_profile("sweep", settings.get_profile("quick"), max_examples=150)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+# PoCL then compiles each kernel once, not again for its work-group's size.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
 def pytest_addoption(parser):

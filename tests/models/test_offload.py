@@ -97,7 +97,7 @@ def test_control_flow_and_other_functions_keep_working():
     np.testing.assert_allclose(run(built, x, np.array(False)), 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("as_parameters", [False, True])
+@pytest.mark.parametrize("as_parameters", [False, pytest.param(True, marks=pytest.mark.sweep)])
 def test_the_pipeline_on_tvms_own_import_of_onnx(save, as_parameters):
     path, image = save(residual_block()), floats(1, 3, 10, 12)
     module = from_onnx(onnx.load(path), keep_params_in_input=as_parameters)

@@ -132,7 +132,8 @@ def test_qdq_runs_in_integers_between_its_ends(check, storage):
 
 
 @pytest.mark.parametrize(
-    "target", ["host", pytest.param("cortex-a76", marks=pytest.mark.sweep), "opencl"]
+    "target",
+    ["host", *(pytest.param(x, marks=pytest.mark.sweep) for x in ("cortex-a76", "opencl"))],
 )
 def test_attention_with_what_we_lack(check, target):
     """Integer indices, a split, a normalization, booleans, scalars, and a product of variables."""

@@ -31,7 +31,7 @@ def kinds(model):
     [
         (SIGNED, "host"),
         (SIGNED, "raspberry-pi-5"),
-        (SIGNED, "opencl"),
+        pytest.param(SIGNED, "opencl", marks=sweep),
         ("f32", "host"),
         *(pytest.param(UNSIGNED, x, marks=sweep) for x in ("host", "cortex-a53", "opencl")),
         *(pytest.param("f32", x, marks=sweep) for x in ("raspberry-pi-5", "opencl")),
