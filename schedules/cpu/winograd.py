@@ -29,7 +29,8 @@ DIRECT = (1, 1)
 
 _TRANSFORM_SLOTS = 7
 """For one vector at one point: both axes' arithmetic, and the trip through memory."""
-_BAND_ALLOWANCE = 1.02
+_BAND_ALLOWANCE = 1.03
+"""The extra issue slots that staying in cache is worth."""
 _FILTER_SLOTS = 3
 """For one tap of one filter's channel, at one point."""
 
@@ -103,20 +104,7 @@ def _gather(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> Loop:
 
 def ranked_tiles(job: Job) -> list[tuple[int, int]]:
     """The direct algorithm and each usable tile, cheapest first."""
-    lanes = isa_of(job.target).lanes("float32")
-
-    def cost(tile: tuple[int, int]) -> float:
-        core = product_job(job, tile)
-        points, tiles, filters, channels, _ = core.op.extents
-        slots = product_knobs.least_cost(core)
-        if tile == DIRECT:
-            return slots
-        slots += points * tiles * (channels + filters) / lanes * _TRANSFORM_SLOTS
-        if "weights" not in job.constants:
-            slots += points * filters * channels * math.prod(job.op.sliding.kernel) * _FILTER_SLOTS
-        return slots
-
-    return sorted([DIRECT, *usable_tiles(job.op)], key=cost)
+    return sorted([DIRECT, *usable_tiles(job.op)], key=lambda tile: _cost(job, tile))
 
 
 def default_band(job: Job, tile: tuple[int, int]) -> int:
@@ -128,11 +116,23 @@ def default_band(job: Job, tile: tuple[int, int]) -> int:
     if points * filters * channels * 4 > job.target.caches.l2:
         return 0
 
-    def slots(band: int) -> float:
-        return product_knobs.least_cost(product_job(job, tile, band), cached=True)
-
+    allowed = _BAND_ALLOWANCE * _cost(job, tile, cached=True)
     bands = (n for n in range(1, whole.tiles[1] + 1) if whole.tiles[1] % n == 0)
-    return next((n for n in bands if slots(n) <= _BAND_ALLOWANCE * slots(0)), 0)
+    return next((n for n in bands if _cost(job, tile, n, cached=True) <= allowed), 0)
+
+
+def _cost(job: Job, tile: tuple[int, int], band: int = 0, cached: bool = False) -> float:
+    """In issue slots."""
+    core = product_job(job, tile, band)
+    slots = product_knobs.least_cost(core, cached)
+    if tile == DIRECT:
+        return slots
+    batches, rows, filters, channels, _ = core.op.extents
+    vectors = batches * rows * (channels + filters) / isa_of(job.target).lanes("float32")
+    taps = math.prod(core.op.points) * math.prod(job.op.weights.shape)
+    return (
+        slots + vectors * _TRANSFORM_SLOTS + ("weights" not in job.constants) * taps * _FILTER_SLOTS
+    )
 
 
 def product_job(job: Job, tile: tuple[int, int], band: int = 0) -> Job:
