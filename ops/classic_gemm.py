@@ -55,7 +55,7 @@ def add_sums(pipeline: Pipeline, a: str, b: str, shape: tuple[int, ...] | None =
 def add_layer_epilogue(pipeline: Pipeline, op: Weighted, last: str) -> str:
     """Bias, then activation or requantization. Channels are the last axis."""
     if op.dst.dtype.is_float:
-        return add_float_epilogue(pipeline, last, op.bias and "bias", 1, op.activation)
+        return add_float_epilogue(pipeline, last, "bias" if op.bias else None, 1, op.activation)
     if stage := op.requantization:
         return pipeline.add(
             OutputStage,

@@ -129,6 +129,7 @@ class Pooling(SingleKernel):
 
     def _pooled(self, src: te.Tensor) -> Element:
         dtype = self.pooled_type
+        border: float
         if self.kind == "avg":
             reduce, border = te.sum, self.src.zero_point or 0
         elif self.src.dtype.is_float:

@@ -58,6 +58,8 @@ class Tiling:
     """If set, tiles sum this many steps at a time, and their sums are added up in 32 bits."""
     spread_start: bool = False
     """Store a bias once for each row of a tile: a load is cheaper than a move between registers."""
+    along_depth: bool = False
+    """Keep a sum for each element of a unit's depth, and fold them at the end. For few columns."""
 
     def __post_init__(self) -> None:
         unit = parse.integers("unit", self.unit, 1)
@@ -121,7 +123,9 @@ class Product:
         u = te.reduce_axis((0, block_units or units), "unit")
         d = te.reduce_axis((0, unit.depth), "d")
 
-        def term(b: Expr, p: Expr, q: Expr, s: Expr, step: Expr, *within: Expr) -> Expr:
+        def term(
+            b: Expr, p: Expr, q: Expr, s: Expr, step: Expr, *within: Expr, d: Expr = d
+        ) -> Expr:
             i, j, r, c = within
             step, g = step + u // tiling.step, u % tiling.step
             left = lhs(b, p, s, step, i, g, r, d)
@@ -143,6 +147,18 @@ class Product:
                 "total",
                 (*tiles, *tile),
                 lambda b, p, q, *x: te.sum(partial(b, p, q, s, n, *x).astype(dtype), [s, n]),
+            )
+        elif tiling.along_depth:
+            s = te.reduce_axis((0, segments), "segment")
+            apart = stage(
+                "product",
+                (*tiles, *tile, unit.depth),
+                lambda b, p, q, *x: te.sum(term(b, p, q, s, 0, *x[:-1], d=x[-1]), [s, u]),
+            )
+            sums = stage(
+                "folded",
+                (*tiles, *tile),
+                lambda *x: _halved([apart(*x, n) for n in range(unit.depth)]),
             )
         else:
             s = te.reduce_axis((0, segments), "segment")
@@ -217,6 +233,11 @@ class Product:
 
         panels = (self.rhs_period or batches, ceil_div(columns, tiling.columns), segments, units)
         return stage("rhs", (*panels, tiling.columns, unit.depth), element)
+
+
+def _halved(values: list[Expr]) -> Expr:
+    """The sum, as vectors would take it: each half added to the other."""
+    return values[0] if len(values) == 1 else _halved(values[::2]) + _halved(values[1::2])
 
 
 def clipped(index: Expr, extent: int, tile: int) -> Expr:

@@ -42,7 +42,8 @@ def with_offsets(
     product: Product, za: int, zb: int, bias: Element | None, tiling: Tiling | None
 ) -> Product:
     """The product of recoded operands, started so that it sums `(a - za) * (b - zb) + bias`."""
-    extents, terms = product.extents, []
+    extents = product.extents
+    terms: list[Element] = []
     if za or bias:
         column_sums = _column_sums(product) if za else None
 

@@ -34,6 +34,11 @@ class Instruction:
     """For each row of a tile, to spread its left operand over a vector."""
 
     @property
+    def along_depth(self) -> bool:
+        """Do its lanes run along the depth, where all others' run along the columns?"""
+        return self.unit.columns == 1
+
+    @property
     def widens_rhs(self) -> bool:
         """Is the right operand stored in half the bits that the multiplier takes?"""
         return (self.lhs_type, self.rhs_type) == ("int16", "int8")

@@ -56,6 +56,7 @@ _BY_FEATURE = {
     "fullfp16": (Instruction("fmla.f16", Unit(1, 8, 1), "float16", "float16", "float16"),),
     "neon": (
         Instruction("fmla", Unit(1, 4, 1), "float32", "float32", "float32"),
+        Instruction("fmla.depth", Unit(1, 1, 4), "float32", "float32", "float32"),
         Instruction("smlal", Unit(1, 8, 1), "int16", "int16", "int32", slots=2),  # and smlal2
         Instruction("smlal.s8", Unit(1, 8, 1), "int16", "int8", "int32", slots=2),
     ),

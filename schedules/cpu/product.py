@@ -11,6 +11,9 @@ registers, and at a panel it is a packed copy; "rhs" likewise, or at the root, w
 weights are packed once. A product too deep for L1 adds two loops between the first two: blocks of
 rows, and blocks of depth, over which the tiles' sums are added up in "total".
 
+With too few columns to fill a vector, the lanes run along the depth instead, and are added up
+as the tile is finished.
+
 Tiles are always whole. At a ragged edge only the stores are fewer, and LLVM drops the sums that
 nothing stores.
 """
@@ -52,7 +55,11 @@ def schedule_core(
     """
     if output:
         sch.reverse_compute_inline(output)
-    if has_block(sch, "started"):  # sums begin at the bias, rather than end by adding it
+    if tiling.along_depth:
+        for block in ("started", "folded"):
+            if has_block(sch, block):
+                sch.compute_inline(block)
+    elif has_block(sch, "started"):  # sums begin at the bias, rather than end by adding it
         sch.fuse_reduction_epilogue("total" if tiling.depth_block else "product", "started")
     if has_block(sch, "origin"):
         sch.compute_inline("origin")
@@ -122,11 +129,13 @@ def _sum_in_registers(
     sch: s_tir.Schedule, isa: Isa, tile: Loop, tiling: Tiling, unroll: int
 ) -> list[Loop]:
     """Put the depth outside the tile. Returns the first reduction loop, the step and the unit."""
-    *outer, u, d = pack(sch, "product", tile)
-    if tiling.depth_block:
-        segments, (i, j, r, c) = [], outer[-4:]
+    if tiling.along_depth:
+        *_, i, j, r, c, d, segment, u = pack(sch, "product", tile)
+    elif tiling.depth_block:
+        *_, i, j, r, c, u, d = pack(sch, "product", tile)
     else:
-        segments, (i, j, r, c) = outer[-1:], outer[-5:-1]
+        *_, i, j, r, c, segment, u, d = pack(sch, "product", tile)
+    segments = [] if tiling.depth_block else [segment]
     # No factor may exceed its loop: `blockize` would lose the condition that this leaves.
     units = extent(sch, u)
     factors = min(unroll, ceil_div(units, tiling.step)), min(tiling.step, units)
@@ -143,8 +152,9 @@ def _use_instruction(sch: s_tir.Schedule, instruction: Instruction, first: Loop)
     """Start the sums before the loop `first`, and make each unit one instruction."""
     if instruction.emit is None:
         *_, c, d = sch.get_loops("product")
-        sch.reorder(d, c)
-        sch.vectorize(c)
+        if not instruction.along_depth:
+            sch.reorder(d, c)
+        sch.vectorize(d if instruction.along_depth else c)
         sch.decompose_reduction("product", first)
         return
     *_, r, c = sch.get_loops(sch.decompose_reduction("product", first))
@@ -187,7 +197,9 @@ def _copy_lhs_rows(sch: s_tir.Schedule, panel: Loop, lanes: int) -> None:
 
 def _load_rhs(sch: s_tir.Schedule, home: Loop | None, tiling: Tiling) -> None:
     *_, column, d = sch.get_loops("rhs") if home is None else pack(sch, "rhs", home)
-    if tiling.unit.depth == 1:
+    if tiling.along_depth:
+        vectorize_tile(sch, [column, d], tiling.unit.depth)
+    elif tiling.unit.depth == 1:
         sch.reorder(d, column)
         vectorize_tile(sch, [column], tiling.unit.columns)
 

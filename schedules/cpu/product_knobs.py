@@ -80,6 +80,8 @@ def tiling_of(op: Any, target: Target, knobs: ProductKnobs) -> Tiling:
     step = step_of(isa_of(target), instruction, op.extents)
     types = instruction.lhs_type, instruction.rhs_type, instruction.sum_type
     spread = isa_of(target).by_lane and op.extents.rows > tile[0] > 1
+    if instruction.along_depth:
+        return Tiling(tile[0], tile[1], unit, *types, along_depth=True)
     tiling = Tiling(tile[0], tile[1], unit, *types, step, spread_start=spread)
     return dataclasses.replace(
         tiling, depth_block=depth_block(op.extents, tiling, knobs.block_depth)
@@ -136,6 +138,7 @@ def least_cost(job: Job, cached: bool = False) -> float:
 
 def _candidates(job: Job) -> list[tuple[float, Instruction, tuple[int, int]]]:
     isa, extents = isa_of(job.target), job.op.extents
+    narrow = extents.columns * extents.terms * 4 <= job.target.caches.l2 // 2
     costed = [
         (
             cost + _recoding_cost(job.op, instruction) + _fetching_cost(extents, instruction),
@@ -143,11 +146,17 @@ def _candidates(job: Job) -> list[tuple[float, Instruction, tuple[int, int]]]:
             tile,
         )
         for instruction in usable_instructions(job.op, job.target).values()
+        # Along the depth, a right operand of several columns needs transposing, and has no blocks.
+        if not instruction.along_depth or extents.columns == 1 or (_fixed_rhs(job) and narrow)
         for cost, tile in ranked_tiles(
             isa, instruction, extents, step_of(isa, instruction, extents)
         )
     ]
     return sorted(costed, key=lambda entry: entry[0])
+
+
+def _fixed_rhs(job: Job) -> bool:
+    return list(job.op.inputs)[1] in job.constants
 
 
 def _recoding_cost(op: Any, instruction: Instruction) -> float:
@@ -170,14 +179,14 @@ def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> Produc
     size = np.dtype(instruction.rhs_type).itemsize
     row_tiles, column_tiles = ceil_div(extents.rows, rows), ceil_div(extents.columns, columns)
 
-    if list(job.op.inputs)[1] in job.constants:
+    if _fixed_rhs(job):
         pack_rhs: Any = "ahead"
     else:
         pack_rhs = "by_block" if row_tiles > 2 else "never"
 
     # A panel of the left operand stays in L1 while a block of the right one streams from L2.
     fits = extents.terms * rows * size <= l1 and extents.terms * columns * size <= l2 // 4
-    block_depth = 0 if fits or row_tiles == 1 else l1 // (16 * size) // 2
+    block_depth = 0 if fits or row_tiles == 1 or instruction.along_depth else l1 // (16 * size) // 2
     held = min(block_depth, extents.depth) or extents.terms
     tiles_in_l2 = max(1, l2 // 2 // (held * columns * size))
     block_rows = 0
@@ -196,7 +205,7 @@ def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> Produc
     repeated = block_columns > columns or not isa.by_lane
     pack_lhs = awkward and repeated and held * rows * size <= l2
     # LLVM regroups unrolled additions that are not fused with their products, and then spills.
-    unrolled = not (isa.by_lane or instruction.spare_registers)
+    unrolled = not (isa.by_lane or instruction.spare_registers or instruction.along_depth)
     unroll = min(4, ceil_div(extents.depth, step_depth)) if unrolled else 1
     return ProductKnobs(
         instruction.name,

@@ -11,7 +11,11 @@ _LATENCY = 10
 """The independent sums that keep the multipliers busy."""
 _LOAD = 0.1
 """Loads have pipes of their own, but they still take some of the front end, and of the cache."""
+_UNSHARED = 1.5
+"""Along the depth, every load of both operands is a whole vector, and often straddles two lines."""
 _WIDENING = 1.0
+_FOLDING = 8.0
+"""From a vector of partial sums to one stored result."""
 _LOOP = 1.0
 _TILE = 12.0
 _MOST_ROW_UNITS = 8
@@ -28,13 +32,15 @@ def ranked_tiles(
     widening = instruction.widens_rhs * _WIDENING
 
     def tile_cost(height: int, width: int) -> float:
-        loads = width + height / step
+        loads = (width + height / step) * (_UNSHARED if instruction.along_depth else 1)
         each_row = width * instruction.slots + instruction.row_slots
         busy = max(height * each_row + width * widening, loads, _LATENCY)
-        return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE + narrowing(height, width)
+        return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE + finishing(height, width)
 
-    def narrowing(height: int, width: int) -> float:
-        """Integer sums are narrowed eight at a time, and a lone four is awkward to store."""
+    def finishing(height: int, width: int) -> float:
+        if instruction.along_depth:
+            return height * width * _FOLDING
+        # Integer sums are narrowed eight at a time, and a lone four is awkward to store.
         eights, rest = divmod(width * unit.columns, 8)
         each_row = 2 * eights + 3.5 * (rest > 0)
         return height * unit.rows * each_row * (instruction.sum_type == "int32")
@@ -47,8 +53,8 @@ def ranked_tiles(
         )
 
     # Sums leave a tile four columns at a time.
-    widths = [w for w in range(1, 17) if w * unit.columns % 4 == 0]
-    widths = [w for w in widths if w <= columns + 1] or widths[:1]
+    widths = [w for w in range(1, 17) if w * unit.columns % 4 == 0 or instruction.along_depth]
+    widths = [w for w in widths if w <= columns + (unit.columns > 1)] or widths[:1]
     return sorted(
         (cost(height, width), (height * unit.rows, width * unit.columns))
         for height in range(1, min(rows, _MOST_ROW_UNITS) + 1)
@@ -65,7 +71,7 @@ def _pieces(count: int, size: int) -> list[tuple[int, int]]:
 def _registers(isa: Isa, instruction: Instruction, height: int, width: int) -> int:
     unit = instruction.unit
     sum_bytes = unit.rows * unit.columns * np.dtype(instruction.sum_type).itemsize
-    sums = height * width * (sum_bytes // isa.vector_bytes)
+    sums = height * width * max(1, sum_bytes // isa.vector_bytes)
     if isa.by_lane:  # the left operand stays, and LLVM loads the right one a little ahead
         return sums + height + min(width, 4) + instruction.spare_registers
     return sums + (width if height > 1 else 1) + 1 + instruction.spare_registers

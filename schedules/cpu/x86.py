@@ -27,10 +27,11 @@ def instructions(features: Collection[str], vector_bytes: int) -> tuple[Instruct
         return sums + llvm(f"x86.{_PMADDWD[vector_bytes]}", vector, repeated(lhs, words), rhs)
 
     unfused = int("fma" not in features)
-    floats = Unit(1, words, 1), "float32", "float32", "float32"
+    floats = "float32", "float32", "float32", None, 1 + unfused, unfused
     pairs = Unit(1, words, 2)
     always = (
-        Instruction("fma", *floats, slots=1 + unfused, spare_registers=unfused),
+        Instruction("fma", Unit(1, words, 1), *floats),
+        Instruction("fma.depth", Unit(1, 1, words), *floats),
         Instruction("pmaddwd", pairs, "int16", "int16", "int32", pmaddwd, spare_registers=1),
         Instruction("pmaddwd.s8", pairs, "int16", "int8", "int32", pmaddwd, spare_registers=1),
     )

@@ -26,7 +26,10 @@ def knobs(draw, op, target):
     rows, columns, _ = instruction.unit
     return {
         "instruction": instruction.name,
-        "tile": (rows * draw(st.integers(1, 3)), max(4, columns) * draw(st.integers(1, 3))),
+        "tile": (
+            rows * draw(st.integers(1, 3)),
+            (columns if columns == 1 else max(4, columns)) * draw(st.integers(1, 3)),
+        ),
         "unroll": draw(st.integers(1, 3)),
         "pack_lhs": draw(st.booleans()),
         "block_columns": draw(st.sampled_from([0, 8, 24])),
@@ -43,6 +46,16 @@ def test_any_knobs(harness, kind, data):
     op, target = data.draw(OPERATORS[kind]), acl.Target.parse(data.draw(strategies.targets))
     constants = data.draw(strategies.constants(op))
     harness.check(op, target, None, constants, knobs=data.draw(knobs(op, target)), threads=2)
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("host", "f32"), ("cortex-a53", "f16")])
+@pytest.mark.parametrize(("columns", "constants"), [(1, []), (3, ["b"])])
+def test_few_columns_are_summed_along_the_depth(harness, target, dtype, columns, constants):
+    a, b, c = (acl.TensorInfo(x, dtype) for x in ((19, 203), (203, columns), (columns,)))
+    op = acl.GEMM(a, b, c, activation="relu")
+    module = acl.build(op, target, constants={name: b.allocate() for name in constants})
+    assert module.knobs.instruction.endswith(".depth")
+    harness.check(op, target, constants=constants, threads=2)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,27 +44,27 @@ class HostExecutable(Executable):
         self._per_thread = threading.local()
         self._forms = [_form(info) for info in (*self._inputs.values(), *self._outputs.values())]
         self._plain = len(self._outputs) == 1 and not self._checked_nodes
-        self._output = next(iter(self._outputs.values()))
+        self._new_output = _maker(next(iter(self._outputs.values())))
 
     def call(self, arrays: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
         """A short cut for arrays that are exactly right: small operators take a microsecond."""
-        tensors = [*arrays, *map(named.get, self._names[len(arrays) :])]
-        if not self._plain or len(arrays) + len(named) != len(self._names):
+        tensors = [*arrays, *map(named.get, self._names[len(arrays) :])] if named else arrays
+        if not (self._plain and len(arrays) + len(named) == len(self._names)):
             return super().call(arrays, named, out)
-        result = _new(self._output) if out is None else out
-        for tensor, form in zip((*tensors, result), self._forms, strict=False):
-            if (
-                type(tensor) is not np.ndarray
-                or (tensor.dtype, tensor.shape, tensor.strides) != form
-                or not tensor.flags.behaved
-            ):
+        for tensor, form in zip(tensors, self._forms, strict=False):
+            if not _is_exactly(tensor, form):
                 return super().call(arrays, named, out)
-        if out is not None:
-            for tensor in tensors:
-                if np.may_share_memory(tensor, out):
-                    return super().call(arrays, named, out)
-        self._invoke([*tensors, result, self._packed, self._scratch()])
-        return result
+        if out is None:
+            out = self._new_output()
+        elif not _is_exactly(out, self._forms[-1]) or any(
+            map(np.may_share_memory, tensors, [out] * len(tensors))
+        ):
+            return super().call(arrays, named, out)
+        if self._program.threads > 1:
+            self._invoke([*tensors, out, self._packed, self._scratch()])
+        elif status := self._function(*tensors, out, self._packed, self._scratch()):
+            check_status(status)
+        return out
 
     def _run(self, inputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         results = {}
@@ -73,7 +74,7 @@ class HostExecutable(Executable):
             if wanted is not None and _fits(wanted, info):
                 results[name] = wanted
             else:
-                results[name] = _new(info)
+                results[name] = _maker(info)()
                 if wanted is not None:
                     copies.append((wanted, results[name]))
         self._invoke(self._arguments(inputs, results))
@@ -88,10 +89,7 @@ class HostExecutable(Executable):
         return Timing(tuple(self._in_pool(lambda: timer(*arguments)).results))
 
     def _invoke(self, arguments: list[Any]) -> None:
-        if self._program.threads == 1:
-            check_status(self._function(*arguments))
-        else:
-            check_status(self._in_pool(lambda: self._function(*arguments)))
+        check_status(self._in_pool(lambda: self._function(*arguments)))
 
     def _in_pool(self, call: Callable[[], Any]) -> Any:
         return in_parallel(self._program.threads, call) if self._program.threads > 1 else call()
@@ -117,6 +115,15 @@ def _form(info: TensorInfo) -> tuple[Any, ...]:
     return info.dtype.numpy, info.shape, info.strides
 
 
+def _is_exactly(value: Any, form: tuple[Any, ...]) -> bool:
+    """An aligned, writeable array of this type, shape and strides?"""
+    return (
+        type(value) is np.ndarray
+        and (value.dtype, value.shape, value.strides) == form
+        and value.flags.behaved
+    )
+
+
 def _local(value: Any) -> np.ndarray:
     array: np.ndarray = value._on(None) if isinstance(value, DeviceTensor) else np.asarray(value)
     return array
@@ -132,8 +139,9 @@ def _fits(array: np.ndarray, info: TensorInfo) -> bool:
     )
 
 
-def _new(info: TensorInfo) -> np.ndarray:
-    return info.allocate() if any(info.padding) else np.empty(info.shape, info.dtype.numpy)
+def _maker(info: TensorInfo) -> Callable[[], np.ndarray]:
+    """Of new arrays. Only padding needs zeroing."""
+    return info.allocate if any(info.padding) else partial(np.empty, info.shape, info.dtype.numpy)
 
 
 def _address(array: np.ndarray) -> Any:
