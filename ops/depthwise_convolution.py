@@ -1,7 +1,6 @@
 """DepthwiseConvolution: each channel is convolved with filters of its own."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from tvm import te
@@ -11,17 +10,18 @@ from tvm_acl.core.errors import require
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import requantize
 from tvm_acl.ops.activation import activate
+from tvm_acl.ops.convolution import Convolution
 from tvm_acl.ops.depthwise_sums import Direct, Words
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.operator import INFERRED, Tensors
 from tvm_acl.ops.single_kernel import SingleKernel
-from tvm_acl.ops.spatial import Image, Sliding, image_of
-from tvm_acl.ops.taps import image_stage, image_tensor, require_layout
+from tvm_acl.ops.spatial import Image
+from tvm_acl.ops.taps import image_stage, image_tensor
 from tvm_acl.ops.weighted import Weighted
 
 
 @dataclass(frozen=True)
-class DepthwiseConvolution(Weighted, SingleKernel):
+class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
     """`weights` are HWC for an NHWC `src`, and CHW for NCHW; C is the output's channels.
 
     Output channel `c * depth_multiplier + m` is the `m`th that reads input channel `c`.
@@ -40,31 +40,15 @@ class DepthwiseConvolution(Weighted, SingleKernel):
     depth_multiplier: int = 1
     activation: Any = None
 
-    @cached_property
-    def image(self) -> Image:
-        return image_of(self.src)
-
-    @cached_property
-    def filters(self) -> Image:
-        """The weights, as one small image."""
-        return image_of(self.weights.replace(layout=self.src.layout), "weights")
-
-    @cached_property
-    def sliding(self) -> Sliding:
-        kernel = self.filters.height, self.filters.width
-        return Sliding.over(self.image, kernel, self.stride, self.pad, self.dilation)
-
     @property
     def output(self) -> Image:
         height, width = self.sliding.output
         return self.image._replace(height=height, width=width, channels=self.filters.channels)
 
     def _configure(self) -> None:
-        image, filters, sliding = self.image, self.filters, self.sliding
+        image, filters = self.image, self.filters
         multiplier = parse.integer("depth_multiplier", self.depth_multiplier, 1)
-        self._set(stride=sliding.stride, pad=sliding.pad, dilation=sliding.dilation)
-        self._set(depth_multiplier=multiplier)
-        require_layout(image, weights=self.weights, dst=self.dst)
+        self._set(**self._geometry(), depth_multiplier=multiplier)
         order = image.layout[1:]
         require(
             filters.batch == 1,

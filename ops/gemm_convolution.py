@@ -1,7 +1,6 @@
 """GEMMConvolution: a 2-D convolution as a matrix product of pixels by filters."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from tvm import te
@@ -12,6 +11,7 @@ from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.classic_gemm import add_layer_epilogue, add_sums
 from tvm_acl.ops.col2im import Col2Im
+from tvm_acl.ops.convolution import Convolution
 from tvm_acl.ops.epilogues import MergeGroups
 from tvm_acl.ops.function import Pipeline
 from tvm_acl.ops.im2col import Im2Col
@@ -19,14 +19,14 @@ from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unrav
 from tvm_acl.ops.operator import INFERRED, Tensors
 from tvm_acl.ops.product import Extents, Product, Tiling
 from tvm_acl.ops.quantized_product import recoded_zero
-from tvm_acl.ops.spatial import Image, Pair, Sliding, image_of
+from tvm_acl.ops.spatial import Pair
 from tvm_acl.ops.weighted import WeightedProduct
 from tvm_acl.ops.weights_reshape import WeightsReshape
 from tvm_acl.ops.winograd import Winograd
 
 
 @dataclass(frozen=True)
-class GEMMConvolution(WeightedProduct):
+class GEMMConvolution(Convolution, WeightedProduct):
     """`weights` are OHWI for an NHWC `src`, and OIHW for NCHW; I is the channels of one group.
 
     `fast_math` allows Winograd's algorithm, which rounds more coarsely.
@@ -45,20 +45,6 @@ class GEMMConvolution(WeightedProduct):
     groups: int = 1
     activation: Any = None
     fast_math: bool = False
-
-    @cached_property
-    def image(self) -> Image:
-        return image_of(self.src)
-
-    @cached_property
-    def filters(self) -> Image:
-        """The weights, as a batch of small images."""
-        return image_of(self.weights.replace(layout=self.src.layout), "weights")
-
-    @cached_property
-    def sliding(self) -> Sliding:
-        kernel = self.filters.height, self.filters.width
-        return Sliding.over(self.image, kernel, self.stride, self.pad, self.dilation)
 
     @property
     def extents(self) -> Extents:
@@ -86,13 +72,8 @@ class GEMMConvolution(WeightedProduct):
     def _configure(self) -> None:
         image, filters, sliding = self.image, self.filters, self.sliding
         groups = parse.integer("groups", self.groups, 1)
-        self._set(stride=sliding.stride, pad=sliding.pad, dilation=sliding.dilation, groups=groups)
+        self._set(**self._geometry(), groups=groups)
         self._set(fast_math=parse.boolean("fast_math", self.fast_math))
-        for name in ("weights", "dst"):
-            layout = getattr(self, name).layout
-            require(
-                layout in (None, image.layout), f"src is {image.layout}, but {name} is {layout}"
-            )
         order = "OHWI" if image.layout == "NHWC" else "OIHW"
         require(
             filters.channels * groups == image.channels,

@@ -41,8 +41,6 @@ class Arithmetic(ABC):
     beta: float
     log: bool
 
-    term_type: ClassVar[str]
-    """Also that of a weight and of a normaliser."""
     total_type: ClassVar[str]
 
     def tables(self) -> dict[str, np.ndarray]:
@@ -77,7 +75,7 @@ class Arithmetic(ABC):
 class Floats(Arithmetic):
     """F32 throughout, whatever is stored."""
 
-    term_type = total_type = "float32"
+    total_type = "float32"
 
     def load(self, stored: Expr) -> Expr:
         return stored.astype("float32") if self.beta else _single(0)
@@ -112,7 +110,7 @@ class Integers(Arithmetic):
     A weight is at most 2**30 and a row has at most 2**30 of them, so a total fits in 61 bits.
     """
 
-    term_type, total_type = "int32", "int64"
+    total_type = "int64"
 
     def tables(self) -> dict[str, np.ndarray]:
         """A gap of two bytes has a factor for each."""

@@ -23,8 +23,12 @@ def is_builtin(schedule: Schedule, op: Any, target: Target) -> bool:
     return any(schedule is each for each in _schedules(op, target))
 
 
+def folder_of(target: Target) -> str:
+    return f"{__package__}.{'opencl' if target.opencl else 'cpu'}"
+
+
 def _schedules(op: Any, target: Target) -> tuple[Schedule, ...]:
-    folder = f"{__package__}.{'opencl' if target.opencl else 'cpu'}"
+    folder = folder_of(target)
     home = f"{folder}.{op.name}"
     if not importlib.util.find_spec(home):
         if not target.opencl:

@@ -5,6 +5,8 @@ import re
 import pytest
 
 import tvm_acl as acl
+from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.recipe import Recipe
 
 AVX2 = {"kind": "llvm", "mtriple": "x86_64-linux-gnu", "mcpu": "haswell"}
 VNNI = AVX2 | {"mcpu": "cascadelake"}
@@ -59,6 +61,7 @@ U8, S8 = "qasymm8", "qasymm8_signed"
     ids=lambda value: getattr(value, "name", None),
 )
 def test_vector_instructions(op, target, schedule, wanted):
-    assembly = acl.build(op, target, schedule=schedule).source("asm")
+    # `build` would also link, and not every machine has a linker for x86.
+    assembly = Code(Recipe.of(op, target, {}, schedule, None, 1, None)).source("asm")
     assert re.search(wanted, assembly)
     assert not re.search(r"\bexpf\b|\bz\d+\.[bhsd]\b", assembly), "a call into libm, or SVE"
