@@ -15,7 +15,7 @@ from tvm_acl.oracle.data import random_inputs
 
 STOCK, LITERT, ONNXRUNTIME = "stock TVM", "LiteRT", "ONNX Runtime"
 
-SECONDS, SAMPLE_SECONDS, FEWEST_ROUNDS = 3.0, 0.002, 15
+ROUNDS, TURN_SECONDS, SECONDS_EACH = 300, 0.002, 2.0
 _CHECKED_INPUTS = 8
 _FLOAT_ERROR, _MEAN_STEPS = 1e-4, 3
 
@@ -26,12 +26,8 @@ def measure(path: Path, module: Any) -> dict[str, Result]:
     inputs = [x for seed in range(_CHECKED_INPUTS) for x in random_inputs(module.op, seed).values()]
     wanted = [ours(x, dst) for x in inputs]
 
-    def checked(runner: Runner, seconds: float, count: int = _CHECKED_INPUTS) -> Result:
-        fault = _fault([runner(x, dst) for x in inputs[:count]], wanted[:count])
-        return Result(reason=fault) if fault else Result(seconds)
-
     tried: dict[str, list[Result]] = {OURS: [], STOCK: [], LITERT: [], ONNXRUNTIME: []}
-    contenders = [(OURS, ours)]
+    contenders = [(OURS, ours), (STOCK, runtimes.stock_tvm(path, inputs[0].copy()))]
     for name, ways in ((LITERT, _litert), (ONNXRUNTIME, _onnxruntime)):
         try:
             contenders += [(name, runner) for runner in ways(path, module.op)]
@@ -39,13 +35,11 @@ def measure(path: Path, module: Any) -> dict[str, Result]:
             tried[name].append(Result(reason=str(error)))
     for _, runner in contenders:
         runner(inputs[0], dst)
-    costs = _seconds([runner for _, runner in contenders], FEWEST_ROUNDS)
+    costs = _seconds([runner for _, runner in contenders])
     for (name, runner), seconds in zip(contenders, costs, strict=True):
-        tried[name].append(checked(runner, seconds))
-
-    stock = runtimes.stock_tvm(path, inputs[0].copy())  # so slow that it is timed apart
-    (seconds,) = _seconds([stock], 1)
-    tried[STOCK].append(checked(stock, seconds, 1 if dst.dtype.is_float else _CHECKED_INPUTS))
+        count = 1 if seconds > SECONDS_EACH / _CHECKED_INPUTS else _CHECKED_INPUTS
+        fault = _fault([runner(x, dst) for x in inputs[:count]], wanted[:count])
+        tried[name].append(Result(reason=fault) if fault else Result(seconds))
     return {name: best(results) for name, results in tried.items()}
 
 
@@ -74,21 +68,24 @@ def _fault(results: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> str |
     return None if mean <= _MEAN_STEPS else f"wrong result: off by {mean:.1f} steps on average"
 
 
-def _seconds(runners: Sequence[Runner], fewest_rounds: int) -> list[float]:
-    """Each one's best turn, in this thread's CPU time, which other processes disturb the least."""
-    calls = [math.ceil(SAMPLE_SECONDS / _turn(runner, 1)) for runner in runners]
-    least = [math.inf] * len(runners)
-    deadline, rounds = time.thread_time() + SECONDS, 0
-    while rounds < fewest_rounds or time.thread_time() < deadline:
-        least = [min(x, _turn(*each)) for x, *each in zip(least, runners, calls, strict=True)]
-        rounds += 1
-    return least
+def _seconds(runners: Sequence[Runner]) -> list[float]:
+    """Each one's best turn, in this thread's CPU time, which other processes disturb the least.
+
+    They take turns, so that they all meet the same machine. One that has had its time sits out.
+    """
+    calls = [math.ceil(TURN_SECONDS / _turn(runner, 1)) for runner in runners]
+    turns: list[list[float]] = [[] for _ in runners]
+    for _ in range(ROUNDS):
+        for runner, count, taken in zip(runners, calls, turns, strict=True):
+            if sum(taken) * count < SECONDS_EACH:
+                taken.append(_turn(runner, count))
+    return [min(taken) for taken in turns]
 
 
-def _turn(runner: Any, calls: Any) -> float:
+def _turn(runner: Runner, calls: int) -> float:
     run = runner.run
     run()  # to refill the caches
     start = time.thread_time()
     for _ in range(calls):
         run()
-    return float((time.thread_time() - start) / calls)
+    return (time.thread_time() - start) / calls

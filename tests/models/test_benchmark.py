@@ -24,8 +24,7 @@ def floats():
 
 @pytest.fixture(autouse=True)
 def briefly(monkeypatch):
-    monkeypatch.setattr(host, "SECONDS", 0)
-    monkeypatch.setattr(host, "FEWEST_ROUNDS", 1)
+    monkeypatch.setattr(host, "ROUNDS", 1)
 
 
 def rows(*arguments):
