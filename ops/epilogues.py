@@ -11,11 +11,14 @@ from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops.activation import activate
 from tvm_acl.ops.indexing import Expr, at, ravel, stage, unravel
 from tvm_acl.ops.operator import INFERRED, Kernel, Tensors
+from tvm_acl.ops.primitives import kept_product
 
 
 def times(factor: float, value: Expr) -> Expr:
     """In F32."""
     value = value.astype("float32")
+    if factor == 0:
+        return kept_product(value, factor)
     return value if factor == 1 else value * tirx.const(factor, "float32")
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tvm import te, tirx
+from tvm import te
 
 from tvm_acl.core import parse
 from tvm_acl.core.access import AccessWindow
@@ -14,6 +14,7 @@ from tvm_acl.core.errors import require
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops import checks
+from tvm_acl.ops.epilogues import times
 from tvm_acl.ops.indexing import Expr, at, unravel
 from tvm_acl.ops.interleave4x4 import ROWS
 from tvm_acl.ops.matrices import broadcast_batches, split_matrix
@@ -128,11 +129,7 @@ class MatrixMultiply(Kernel):
         sums = product.sums("float32" if self.a.dtype.is_float else "int32", layout)
 
         def element(*place: Expr) -> Expr:
-            value = (
-                sums(*place)
-                if self.alpha == 1
-                else sums(*place) * tirx.const(self.alpha, "float32")
-            )
+            value = sums(*place) if self.alpha == 1 else times(self.alpha, sums(*place))
             return value.astype(self.dst.dtype.storage)
 
         return matrices_as(name, self.dst.shape, self.extents, element)

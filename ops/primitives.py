@@ -74,6 +74,12 @@ def at_most(x: Expr, bound: Expr) -> Expr:
 
 
 @Primitive
+def kept_product(x: Expr, factor: Expr) -> Expr:
+    """`x * factor`, where TVM would fold a factor of 0, and drop the stages that give x."""
+    return tirx.Mul(x, factor)
+
+
+@Primitive
 def multiply_q31(x: Expr, multiplier: Expr) -> Expr:
     """`x * multiplier / 2**31` in S32, ties rounded up. The multiplier is not negative."""
     product = convert(x, "int64") * convert(multiplier, "int64")

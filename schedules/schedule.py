@@ -1,6 +1,7 @@
 """The interface that built-in schedules and users' schedules share."""
 
 import dataclasses
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from tvm import s_tir
 
 from tvm_acl.core import parse
-from tvm_acl.core.errors import brief, require
+from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.target import Target
 
 Space = Mapping[str, Sequence[Any]]
@@ -26,6 +27,8 @@ class Job:
     constants: frozenset[str] = frozenset()
     """The inputs whose values are fixed: work on them alone is done once."""
     threads: int = 1
+    chosen: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    """The knobs that the caller has set, unchecked, so that the other defaults can suit them."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Schedule:
 
     def knobs_for(self, job: Job, chosen: Any = None) -> Any:
         """The defaults, overridden by `chosen`: a mapping of some knobs, or all as a dataclass."""
+        if isinstance(chosen, Mapping):
+            job = dataclasses.replace(job, chosen=chosen)
         if isinstance(self.knobs, type):
             defaults = self.knobs()
         else:
@@ -82,7 +87,10 @@ class Schedule:
     def scheduled(self, op: Any, target: Target, knobs: Any) -> s_tir.Schedule:
         layout = self.layout(op, target, knobs) if self.layout else None
         sch = s_tir.Schedule(op.prim_func(layout))
-        self.apply(sch, op, target, knobs)
+        try:
+            self.apply(sch, op, target, knobs)
+        except s_tir.ScheduleError as error:
+            raise ValidationError(f"schedule {self.name!r}{_refusal(self.apply, error)}") from error
         return sch
 
 
@@ -91,10 +99,24 @@ def kernel_schedule(recipe: Callable[[s_tir.Schedule, Any, Target, str], None]) 
     return Schedule("acl", lambda sch, op, target, _: recipe(sch, op, target, "dst"))
 
 
+def _refusal(apply: Callable[..., object], error: Exception) -> str:
+    """Where in the schedule's own file TVM refused a step, and why, without its dump of the IR."""
+    file = getattr(getattr(apply, "__code__", None), "co_filename", None)
+    frames = [x for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
+    place = f" ({file}, line {frames[-1].lineno})" if frames else ""
+    return f"{place}: {str(error).rpartition('Error message:')[2].strip()}"
+
+
 def _like(name: str, value: Any, default: Any) -> Any:
     """A knob's value in the type of its default, as JSON may have lost that."""
     if isinstance(default, bool):
         return parse.boolean(f"knob {name}", value)
     if isinstance(default, int):
         return parse.integer(f"knob {name}", value)
+    if isinstance(default, tuple) and default and all(type(item) is int for item in default):
+        require(
+            parse.is_sequence(value),
+            f"knob {name} takes a list, as in {list(default)}, not {brief(value)}",
+        )
+        return parse.integers(f"knob {name}", value)
     return tuple(value) if isinstance(default, tuple) and parse.is_sequence(value) else value

@@ -56,7 +56,8 @@ def _layout(op: GEMMConvolution, target: Target, knobs: Any) -> Any:
 def _knobs(job: Job) -> ProductKnobs:
     if not usable_tiles(job.op):
         return product_knobs.default_knobs(job)
-    best = winograd.ranked_tiles(job)[0]
+    tiles, asked = winograd.ranked_tiles(job), job.chosen.get("winograd")
+    best = next((tile for tile in tiles if asked in (tile, list(tile))), tiles[0])
     band = winograd.default_band(job, best)
     core = product_knobs.default_knobs(winograd.product_job(job, best, band))
     return winograd.WinogradKnobs(**dataclasses.asdict(core), winograd=best, band=band)

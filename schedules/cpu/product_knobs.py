@@ -1,6 +1,7 @@
 """The knobs of the GEMM core, their defaults, and the space that tuning searches."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -108,7 +109,9 @@ def depth_block(extents: Extents, tiling: Tiling, wanted: int) -> int:
 
 def default_knobs(job: Job) -> ProductKnobs:
     """The best tile by the cost model, then blocks that fit the caches."""
-    _, instruction, tile = _candidates(job)[0]
+    usable = usable_instructions(job.op, job.target)
+    asked = [each for name, each in usable.items() if name == job.chosen.get("instruction")]
+    _, instruction, tile = _candidates(job, asked)[0]
     return _around(job, instruction, tile)
 
 
@@ -136,23 +139,25 @@ def least_cost(job: Job, cached: bool = False) -> float:
     return (cost - cached * _fetching_cost(extents, instruction)) * extents.batches
 
 
-def _candidates(job: Job) -> list[tuple[float, Instruction, tuple[int, int]]]:
+def _candidates(
+    job: Job, instructions: Sequence[Instruction] = ()
+) -> list[tuple[float, Instruction, tuple[int, int]]]:
+    """Of these instructions, or else of all that suit the job; cheapest first."""
     isa, extents = isa_of(job.target), job.op.extents
-    narrow = extents.columns * extents.terms * 4 <= job.target.caches.l2 // 2
     costed = [
-        (
-            cost + _recoding_cost(job.op, instruction) + _fetching_cost(extents, instruction),
-            instruction,
-            tile,
-        )
-        for instruction in usable_instructions(job.op, job.target).values()
-        # Along the depth, a right operand of several columns needs transposing, and has no blocks.
-        if not instruction.along_depth or extents.columns == 1 or (_fixed_rhs(job) and narrow)
-        for cost, tile in ranked_tiles(
-            isa, instruction, extents, step_of(isa, instruction, extents)
-        )
+        (cost + _recoding_cost(job.op, each) + _fetching_cost(extents, each), each, tile)
+        for each in instructions or _suitable_instructions(job)
+        for cost, tile in ranked_tiles(isa, each, extents, step_of(isa, each, extents))
     ]
     return sorted(costed, key=lambda entry: entry[0])
+
+
+def _suitable_instructions(job: Job) -> list[Instruction]:
+    """Along the depth, a right operand of several columns must be transposed, and has no blocks."""
+    columns, terms = job.op.extents.columns, job.op.extents.terms
+    narrow = columns == 1 or (_fixed_rhs(job) and columns * terms * 4 <= job.target.caches.l2 // 2)
+    usable = usable_instructions(job.op, job.target).values()
+    return [each for each in usable if narrow or not each.along_depth]
 
 
 def _fixed_rhs(job: Job) -> bool:

@@ -107,3 +107,8 @@ def test_a_fixed_tensor_keeps_its_padding():
 def test_refusals_name_their_cause(fields, message):
     with pytest.raises(acl.ValidationError, match=message):
         acl.TensorInfo(**fields)
+
+
+def test_resetting_padding_describes_a_new_tensor():
+    fixed = acl.TensorInfo((3, 5), "f32", padding=2, resizable=False)
+    assert (fixed.reset_padding().strides, fixed.strides) == ((20, 4), (36, 4))

@@ -49,6 +49,16 @@ def test_known_faults(harness, target, schedule):
         np.testing.assert_allclose(got, want, atol=1e-6)
 
 
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("target", ["host", "cortex-a76", "opencl"])
+def test_an_alpha_of_zero_leaves_c(target, schedule):
+    op = acl.GEMM(f32(5, 3), f32(3, 7), f32(5, 7), alpha=0, beta=2)
+    arrays = random_inputs(op)
+    with acl.connect() as device:
+        got = device.load(acl.build(op, target, schedule=schedule))(**arrays)
+    np.testing.assert_array_equal(got, 2 * arrays["c"])
+
+
 @everywhere
 def test_nan_and_infinity_reach_only_their_own_results(harness, target, schedule):
     op = acl.GEMM(f32(7, 7), f32(7, 9), activation="relu6")

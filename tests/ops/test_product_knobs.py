@@ -65,6 +65,8 @@ def test_few_columns_are_summed_along_the_depth(harness, target, dtype, columns,
         ({"tile": (4, 6)}, "multiples of"),
         ({"tile": (0, 8)}, "at least 1"),
         ({"tile": (400, 400)}, "at most"),
+        ({"tile": "4,8"}, r"takes a list, as in \["),
+        ({"tile": (4.5, 8)}, "must be an integer"),
         ({"unroll": "two"}, "must be an integer"),
         ({"instruction": "smmla"}, "unknown instruction"),
         ({"parallel": "depth"}, "must be one of"),
@@ -74,6 +76,21 @@ def test_unusable_knobs_are_named(knobs, message):
     op = acl.GEMM(acl.TensorInfo((8, 8), "f32"), acl.TensorInfo((8, 8), "f32"))
     with pytest.raises(acl.ValidationError, match=message):
         acl.build(op, "cortex-a53", knobs=knobs)
+
+
+@pytest.mark.parametrize("columns", [1, 96])
+def test_the_default_tile_suits_a_chosen_instruction(columns):
+    def knobs(dtype):
+        op = acl.GEMM(acl.TensorInfo((9, 64), dtype), acl.TensorInfo((64, columns), dtype))
+        return acl.build(op, "cortex-a76", knobs={"instruction": "fmla"}).knobs
+
+    assert knobs("f16").tile == knobs("f32").tile
+
+
+def test_a_step_that_tvm_refuses_is_one_message():
+    op = acl.GEMM(acl.TensorInfo((8, 8), "f32"), acl.TensorInfo((8, 8), "f32"))
+    with pytest.raises(acl.ValidationError, match=r"^schedule 'mine' \(.*, line \d+\): .*nope$"):
+        acl.build(op, schedule=acl.Schedule("mine", lambda sch, *_: sch.get_loops("nope")))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

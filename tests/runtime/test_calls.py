@@ -1,6 +1,7 @@
 """What a module accepts from its caller, and what it refuses."""
 
 import multiprocessing
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -82,6 +83,11 @@ def test_constants_are_copied_and_no_call_takes_them():
     np.testing.assert_allclose(module(A), A @ B, atol=1e-5)
     with pytest.raises(acl.ValidationError, match="is a constant"):
         module(A, b=b)
+
+
+def test_pickling_points_to_export():
+    with pytest.raises(TypeError, match="export it"):
+        pickle.dumps(acl.build(GEMM))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

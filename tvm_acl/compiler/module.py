@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -104,6 +104,9 @@ class Module:
         from tvm_acl.compiler.bundle import export  # which makes Modules in its turn
 
         return export(self, Path(directory), name, embed)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Module cannot be pickled: export it, and acl.load it where it is needed")
 
     def __repr__(self) -> str:
         return f"<Module {self.op.name} for {self.target}>"

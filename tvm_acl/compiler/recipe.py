@@ -90,6 +90,7 @@ class Recipe:
         log: Any = None,
     ) -> "Recipe":
         """From the arguments of `build`. Only the names in `constants` matter."""
+        require(not isinstance(op, type), f"{brief(op)} is a class: construct an operator of it")
         require(isinstance(op, Buildable), f"{brief(op)} is not an operator")
         graph, target = op.graph(), with_gpu(Target.parse(target))
         threads = parse.integer("threads", threads, 1, MAX_THREADS)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.core.tensor_info import MAX_RANK, TensorInfo, extents
 
@@ -36,6 +37,7 @@ class Window(tuple[Dimension, ...]):
     def covering(cls, info: TensorInfo, steps: Steps = Steps()) -> "Window":  # noqa: B008
         """ACL's `calculate_max_window`: the whole tensor, each end rounded up to its step."""
         sizes = extents(info.shape)
+        parse.integers("each step", steps, 1)
         return cls(
             (0, round_up(size, step), step)
             for size, step in zip(sizes, (*steps, 1, 1, 1), strict=False)

@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 
 from tvm_acl.oracle.numerics import centred, finish_layer, layer_tolerance, wide
+from tvm_acl.oracle.taps import as_nhwc, in_layout
 
 FAST_MATH_ERROR = 1e-5
 """Of the largest input times the sum of a filter's magnitudes: a tile mixes its neighbours."""
@@ -13,7 +14,7 @@ def reference(
     op: Any, src: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
     sums = _sums(op, centred(src, op.src), centred(weights, op.weights))
-    return _in_layout(op, finish_layer(op, sums, bias))
+    return in_layout(finish_layer(op, sums, bias), op.src.layout)
 
 
 def tolerance(
@@ -25,14 +26,12 @@ def tolerance(
     if op.fast_math and op.dst.dtype.numpy == np.float32:
         by_filter = abs(wide(weights)).reshape(op.filters.batch, -1).sum(axis=1)
         allowed = allowed + FAST_MATH_ERROR * abs(src[np.isfinite(src)]).max(initial=0) * by_filter
-    return _in_layout(op, allowed) if np.ndim(allowed) else allowed
+    return in_layout(allowed, op.src.layout)
 
 
 def _sums(op: Any, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """NHWC, tap by tap."""
-    src, weights = (x.reshape((1, *x.shape)[-4:]) for x in (src, weights))
-    if op.src.layout == "NCHW":
-        src, weights = np.moveaxis(src, 1, 3), np.moveaxis(weights, 1, 3)
+    src, weights = (as_nhwc(x, op.src.layout) for x in (src, weights))
     padded = np.pad(src, ((0, 0), *op.pad, (0, 0)))
     outputs, kernel_height, kernel_width, inputs = weights.shape
     (dy, dx), (sy, sx) = op.dilation, op.stride
@@ -44,7 +43,3 @@ def _sums(op: Any, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
         by_group = pixels.reshape(-1, op.groups, inputs).swapaxes(0, 1)
         total += by_group @ weights[:, y, x].reshape(op.groups, -1, inputs).swapaxes(1, 2)
     return np.asarray(total).swapaxes(0, 1).reshape(*pixels.shape[:3], outputs)
-
-
-def _in_layout(op: Any, nhwc: np.ndarray) -> np.ndarray:
-    return nhwc if op.src.layout == "NHWC" else np.moveaxis(nhwc, 3, 1)
