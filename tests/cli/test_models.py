@@ -112,3 +112,12 @@ def test_bad_shapes(cli, block, gemm):
         cli("run", block, "--shape", bad).refused("NAME=1,3,224,224")
     cli("run", block, *SHAPE, *SHAPE).refused("twice")
     cli("run", gemm, *SHAPE).refused("--shape is for .tflite and .onnx")
+
+
+def test_fast_math_can_be_turned_off(cli):
+    net = Onnx()
+    y = net.node("Conv", net.input("x", (1, 8, 9, 9)), net.weights(8, 8, 3, 3))
+    Path("conv.onnx").write_bytes(net.finish({"y": y}))
+    assert "winograd" in cli("explain", "conv.onnx", "--json").out
+    result = cli("explain", "conv.onnx", "--json", "--no-fast-math")
+    assert result.status == 0 and "winograd" not in result.out

@@ -37,6 +37,7 @@ def build(
     ] = False,
     only: options.Only = None,
     shape: options.Shapes = None,
+    no_fast_math: options.NoFastMath = False,
     schedule: options.ScheduleName = "auto",
     knob: options.Knobs = None,
     threads: options.Threads = 1,
@@ -47,7 +48,7 @@ def build(
     from tvm_acl.compiler.bundle import contents
 
     require(directory.is_dir() or not directory.exists(), f"-o: {directory} is not a directory")
-    workloads = read_file(file, only, shape)
+    workloads = read_file(file, only, shape, no_fast_math)
     names = _c_names(workloads, name)
     targets = list(dict.fromkeys(options.choose_target(x, device) for x in target or ["auto"]))
     require(

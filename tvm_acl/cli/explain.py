@@ -11,8 +11,7 @@ import tvm_acl as acl
 from tvm_acl.cli import options, output
 from tvm_acl.cli.reading import about, read_file
 from tvm_acl.cli.summary import summary
-from tvm_acl.cli.writing import check_destination, draft_of
-from tvm_acl.core import parse
+from tvm_acl.cli.writing import check_destination, draft_of, picture_format
 
 if TYPE_CHECKING:
     from tvm_acl.compiler.recipe import Choice, Recipe
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
     from tvm_acl.ops.operator import Stage
 
 Report = dict[str, Any]
-
-_PICTURES = (".svg", ".png", ".pdf")
 
 
 def explain(
@@ -37,6 +34,7 @@ def explain(
     ] = None,
     only: options.Only = None,
     shape: options.Shapes = None,
+    no_fast_math: options.NoFastMath = False,
     schedule: options.ScheduleName = "auto",
     knob: options.Knobs = None,
     threads: options.Threads = 1,
@@ -47,8 +45,8 @@ def explain(
     from tvm_acl.compiler.recipe import Recipe
 
     check_destination("--plot", plot, file, log)
-    suffix = parse.choice("--plot suffix", plot.suffix, _PICTURES) if plot else ""
-    workloads = read_file(file, only, shape)
+    picture = picture_format(plot)
+    workloads = read_file(file, only, shape, no_fast_math)
     chosen = options.choose_target(target, device)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
     reports, stages = [], []
@@ -65,7 +63,7 @@ def explain(
         from tvm_acl.cli.plot import draw_windows
 
         with draft_of(plot) as draft:
-            draw_windows(stages, draft, suffix[1:])
+            draw_windows(stages, draft, picture)
     if as_json:
         output.show_json(reports)
     else:

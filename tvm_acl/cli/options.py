@@ -32,6 +32,9 @@ Shapes = Annotated[
         "--shape", metavar="NAME=1,3,224,224", help="The shape of a model's input. Repeatable."
     ),
 ]
+NoFastMath = Annotated[
+    bool, _option("--no-fast-math", help="Keep Winograd's algorithm out of a model.")
+]
 Only = Annotated[
     list[str] | None, _option("--only", metavar="NAME", help="Just this workload. Repeatable.")
 ]

@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
 
 def read_file(
-    path: Path, only: Sequence[str] | None = None, shapes: Sequence[str] | None = None
+    path: Path,
+    only: Sequence[str] | None = None,
+    shapes: Sequence[str] | None = None,
+    no_fast_math: bool = False,
 ) -> "list[Workload]":
     """The workloads, under distinct names. Commands ask no more of an `op` than `Buildable`."""
     by_name: dict[str, Workload] = {}
-    for workload in _workloads(path, choose_shapes(shapes)):
+    for workload in _workloads(path, choose_shapes(shapes), no_fast_math):
         name, number = workload.name, 1
         while name in by_name:
             number += 1
@@ -32,13 +35,22 @@ def read_file(
     return [workload for name, workload in by_name.items() if not only or name in only]
 
 
-def _workloads(path: Path, shapes: dict[str, tuple[int, ...]]) -> "list[Workload]":
+def _workloads(
+    path: Path, shapes: dict[str, tuple[int, ...]], no_fast_math: bool
+) -> "list[Workload]":
     """A model is one workload, named after its file."""
     from tvm_acl.ops.workload_file import Workload, read_workloads
 
     if path.suffix[1:].lower() in MODEL_FORMATS:
-        return [Workload(path.stem, acl.load_model(path, shapes), frozenset())]
-    require(not shapes, f"--shape is for .tflite and .onnx models, and {path} is a workload file")
+        return [
+            Workload(
+                path.stem, acl.load_model(path, shapes, fast_math=not no_fast_math), frozenset()
+            )
+        ]
+    for option, given in (("--shape", shapes), ("--no-fast-math", no_fast_math)):
+        require(
+            not given, f"{option} is for .tflite and .onnx models, and {path} is a workload file"
+        )
     return read_workloads(path)
 
 

@@ -10,14 +10,12 @@ import typer
 import tvm_acl as acl
 from tvm_acl.cli import options, output
 from tvm_acl.cli.reading import about, read_file
-from tvm_acl.cli.writing import check_destination, draft_of
-from tvm_acl.core import parse
+from tvm_acl.cli.writing import check_destination, draft_of, picture_format
 from tvm_acl.core.errors import require
 
 if TYPE_CHECKING:
     from tvm_acl.tuning.result import Outcome
 
-_PICTURES = (".svg", ".png", ".pdf")
 _INTERRUPTED = 130
 
 
@@ -39,6 +37,7 @@ def tune(
     ] = 60,
     only: options.Only = None,
     shape: options.Shapes = None,
+    no_fast_math: options.NoFastMath = False,
     schedule: options.ScheduleName = "auto",
     threads: options.Threads = 1,
     as_json: options.Json = False,
@@ -49,8 +48,8 @@ def tune(
     check_destination("--log", log, file)
     check_destination("--plot", plot, file, log)
     require(not plot or plot.resolve() != log.resolve(), "--plot and --log name the same file")
-    suffix = parse.choice("--plot suffix", plot.suffix, _PICTURES) if plot else ""
-    workloads = read_file(file, only, shape)
+    picture = picture_format(plot)
+    workloads = read_file(file, only, shape, no_fast_math)
     chosen = options.choose_target(target, device)
     settings = {"device": device, "trials": trials, "log": log, "timeout": timeout}
     settings |= {"schedule": options.choose_schedule(schedule), "threads": threads}
@@ -80,7 +79,7 @@ def tune(
         from tvm_acl.cli.tune_plot import draw_trials
 
         with draft_of(plot) as draft:
-            draw_trials(found, draft, suffix[1:])
+            draw_trials(found, draft, picture)
 
 
 def _operator(outcome: "Outcome") -> dict[str, Any]:
@@ -118,7 +117,9 @@ def _show(found: list[tuple[str, "Outcome"]], log: Path) -> None:
         rows.append((label, f"{len(x.trials)} of {x.space}", x.failures, *costs, gain, knobs))
     headings = ["workload", ">trials", ">failed", ">default", ">tuned", ">speedup", "knobs"]
     unit = "modelled cycles, not times" if modelled else "measured times"
-    output.show(output.table(headings, rows), "", f"Costs are {unit}. Build with --log {log}")
+    output.show(output.table(headings, rows))
+    if any(outcome.cost is not None for _, outcome in found):
+        output.show("", f"Costs are {unit}. Build with --log {log}")
 
 
 def _as_option(value: Any) -> str:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from tvm_acl.core import parse
 from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.files import replacing
 
@@ -16,6 +17,11 @@ def check_destination(option: str, path: Path | None, *sources: Path | None) -> 
             not any(source and source.exists() and path.samefile(source) for source in sources),
             f"{option}: {path} is also an input, which would be lost; choose another name",
         )
+
+
+def picture_format(plot: Path | None) -> str:
+    """As Matplotlib names it."""
+    return parse.choice("--plot suffix", plot.suffix, (".svg", ".png", ".pdf"))[1:] if plot else ""
 
 
 @contextlib.contextmanager

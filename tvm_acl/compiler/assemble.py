@@ -1,7 +1,8 @@
 """From a recipe to step functions, and the plan that calls them."""
 
 import re
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from tvm import tirx
 
 from tvm_acl.compiler.arena import Lifetime, lay_out
 from tvm_acl.compiler.lowering.cpu import StepFunction, copy_nest, lower_nest
-from tvm_acl.compiler.lowering.nests import byte_size, loop_nests, varying
+from tvm_acl.compiler.lowering.nests import Nest, byte_size, loop_nests, varying
 from tvm_acl.compiler.plan import Plan, Slot, Step, Temporary
 from tvm_acl.compiler.recipe import Choice, Recipe, table_name
 from tvm_acl.core.errors import require
@@ -24,7 +25,7 @@ class Assembly(NamedTuple):
     """By symbol."""
 
 
-class _Memory(NamedTuple):
+class Memory(NamedTuple):
     """A buffer whose offset is not yet known."""
 
     space: Any
@@ -35,20 +36,18 @@ class _Memory(NamedTuple):
 @dataclass(frozen=True)
 class _Call:
     symbol: str
-    arguments: tuple[_Memory, ...]
+    arguments: tuple[Memory, ...]
     tasks: int
     node: str
 
 
 def assemble(recipe: Recipe, prefix: str) -> Assembly:
     """Each symbol starts with `prefix`."""
-    assembler = _Assembler(recipe, prefix)
-    for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
-        assembler.add(node, choice)
+    assembler = _CpuAssembler(recipe, prefix)
     return Assembly(assembler.plan(), assembler.functions)
 
 
-class _Assembler:
+class Assembler(ABC):
     """Nests that depend only on constants run in `prepare`, and leave their results in packed
     memory. The rest run in `run`, with theirs in scratch memory."""
 
@@ -57,15 +56,32 @@ class _Assembler:
         self.functions: dict[str, tirx.PrimFunc] = {}
         self.prepare: list[_Call] = []
         self.run: list[_Call] = []
-        self.copies: dict[_Memory, _Memory] = {}
+        for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
+            self._add(node, choice)
 
-    def add(self, node: Node, choice: Choice) -> None:
+    @abstractmethod
+    def _nests(self, function: tirx.PrimFunc) -> list[Nest]: ...
+
+    @abstractmethod
+    def _lower(
+        self, nest: Nest, padded: Mapping[Any, TensorInfo], at_run: bool
+    ) -> StepFunction: ...
+
+    @abstractmethod
+    def _lay_out(self, lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:
+        """The offsets within one space."""
+
+    def _for_run(self, memory: Memory, dtype: str) -> Memory:
+        """Where `run` finds what `memory` holds."""
+        return memory
+
+    def _add(self, node: Node, choice: Choice) -> None:
         function = choice.function
         tables = [table_name(node, table) for table in node.op._tables()]
         names = [*(node.inputs[key] for key in node.op.inputs), *tables, node.output]
         require(len(function.params) == len(names), "a schedule must not change the parameters")
         parameters = dict(zip(function.params, names, strict=True))
-        nests = [nest for nest in loop_nests(function) if nest.writes]
+        nests = [nest for nest in self._nests(function) if nest.writes]
 
         homes = {
             buffer: self._tensor(name, byte_size(buffer)) for buffer, name in parameters.items()
@@ -78,25 +94,25 @@ class _Assembler:
             info = infos[buffer] = info if info and info.shape == _shape(buffer) else None
             space, size = "scratch" if buffer in changing else "packed", byte_size(buffer)
             name = self._temporary_name(node, buffer.name, homes.values())
-            homes[buffer] = _Memory(space, name, info.total_size if info else size)
-        strides = {buffer: _element_strides(info) for buffer, info in infos.items() if info}
+            homes[buffer] = Memory(space, name, info.total_size if info else size)
+        padded = {buffer: info for buffer, info in infos.items() if info}
 
         for nest in nests:
             at_run = bool(changing.intersection(nest.writes))
-            step = lower_nest(nest, strides, self.recipe.threads if at_run else 1)
+            step = self._lower(nest, padded, at_run)
             arguments = [homes[buffer] for buffer in nest.buffers]
             if at_run:
-                arguments = [self._kept(homes[x], str(x.dtype)) for x in nest.buffers]
+                arguments = [self._for_run(homes[x], str(x.dtype)) for x in nest.buffers]
             self._call(at_run, node.name, nest.writes[-1].name, step, arguments)
 
     def plan(self) -> Plan:
-        lifetimes: dict[str, dict[_Memory, Lifetime]] = {"packed": {}, "scratch": {}}
+        lifetimes: dict[str, dict[Memory, Lifetime]] = {"packed": {}, "scratch": {}}
         for time, call in enumerate(self.prepare + self.run):
             for memory in call.arguments:
                 if memory.space in lifetimes:
                     known = lifetimes[memory.space].get(memory, Lifetime(memory.size, time, time))
                     lifetimes[memory.space][memory] = known._replace(last=time)
-        offsets = lay_out(lifetimes["packed"]) | lay_out(lifetimes["scratch"])
+        offsets = self._lay_out(lifetimes["packed"]) | self._lay_out(lifetimes["scratch"])
 
         def steps(calls: list[_Call]) -> Iterator[Step]:
             for call in calls:
@@ -116,15 +132,15 @@ class _Assembler:
             temporaries=tuple(Temporary(x.name, x.space, at, x.size) for x, at in offsets.items()),
         )
 
-    def _tensor(self, name: str, size: int) -> _Memory:
+    def _tensor(self, name: str, size: int) -> Memory:
         recipe = self.recipe
         if name in recipe.constants:
-            return _Memory("constant", name, _span(recipe.graph.inputs[name]))
+            return Memory("constant", name, _span(recipe.graph.inputs[name]))
         if name in recipe.own_constants:
-            return _Memory("constant", name, size)
+            return Memory("constant", name, size)
         if name in recipe.inputs or name in recipe.graph.outputs:
-            return _Memory("input" if name in recipe.inputs else "output", name)
-        return _Memory("scratch", name, size)
+            return Memory("input" if name in recipe.inputs else "output", name)
+        return Memory("scratch", name, size)
 
     def _padded(self, name: str, buffer: Any) -> TensorInfo | None:
         """Only callers' tensors have padding. Between operators, every tensor is dense."""
@@ -139,28 +155,44 @@ class _Assembler:
         name = name if len(self.recipe.choices) == 1 else f"{node.name}/{name}"
         return name + "'" * sum(other.name.rstrip("'") == name for other in others)
 
-    def _kept(self, memory: _Memory, dtype: str) -> _Memory:
-        """`run` is not given the constants, so `prepare` copies any that it reads unchanged."""
-        if memory.space != "constant":
-            return memory
-        if memory not in self.copies:
-            copy = self.copies[memory] = _Memory("packed", f"{memory.name} (copy)", memory.size)
-            step = lower_nest(copy_nest(dtype, memory.size), {}, 1)
-            self._call(False, "", "copy", step, [memory, copy])
-        return self.copies[memory]
-
     def _call(
-        self, at_run: bool, node: str, label: str, step: StepFunction, arguments: list[_Memory]
+        self, at_run: bool, node: str, label: str, step: StepFunction, arguments: list[Memory]
     ) -> None:
         number = len(self.functions)
         symbol = f"{self.prefix}_{number}_{re.sub(r'[^A-Za-z0-9]', '_', label)}"
         self.functions[symbol] = step.function
         private = [
-            _Memory("scratch" if at_run else "packed", f"{name} (step {number})", size)
+            Memory("scratch" if at_run else "packed", f"{name} (step {number})", size)
             for name, size in step.private
         ]
         call = _Call(symbol, (*arguments, *private), step.tasks, node)
         (self.run if at_run else self.prepare).append(call)
+
+
+class _CpuAssembler(Assembler):
+    def __init__(self, recipe: Recipe, prefix: str) -> None:
+        self.copies: dict[Memory, Memory] = {}
+        super().__init__(recipe, prefix)
+
+    def _nests(self, function: tirx.PrimFunc) -> list[Nest]:
+        return loop_nests(function)
+
+    def _lower(self, nest: Nest, padded: Mapping[Any, TensorInfo], at_run: bool) -> StepFunction:
+        strides = {buffer: _element_strides(info) for buffer, info in padded.items()}
+        return lower_nest(nest, strides, self.recipe.threads if at_run else 1)
+
+    def _lay_out(self, lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:
+        return lay_out(lifetimes)
+
+    def _for_run(self, memory: Memory, dtype: str) -> Memory:
+        """`run` is not given the constants, so `prepare` copies any that it reads unchanged."""
+        if memory.space != "constant":
+            return memory
+        if memory not in self.copies:
+            copy = self.copies[memory] = Memory("packed", f"{memory.name} (copy)", memory.size)
+            step = lower_nest(copy_nest(dtype, memory.size), {}, 1)
+            self._call(False, "", "copy", step, [memory, copy])
+        return self.copies[memory]
 
 
 def _auxiliaries(choice: Choice) -> dict[str, TensorInfo]:
