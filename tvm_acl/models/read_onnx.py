@@ -33,6 +33,7 @@ def read(path: Path, content: bytes, shapes: Mapping[str, Shape]) -> Imported:
     _check_operators(graph)
 
     weights = {tensor.name: tensor for tensor in graph.initializer}
+    _check_options(graph, weights)
     declared = {x.name: _declared(x) for x in graph.input if x.name not in weights}
     with warnings.catch_warnings(record=True):  # of shapes that `settle` has closed
         module = frontend.from_onnx(model, settle(declared, shapes), sanitize_input_names=False)
@@ -46,6 +47,30 @@ def _check_operators(graph: Any) -> None:
     if any(name.startswith("Q") for name in unknown):
         hint = "; quantize the model in the QDQ format instead"
     require(not unknown, f"unsupported operator {', '.join(unknown)}{hint}")
+
+
+def _check_options(graph: Any, weights: Mapping[str, Any]) -> None:
+    """Refuse what TVM's importer accepts, and then computes wrongly."""
+    used = {x for node in graph.node for x in node.input} | {x.name for x in graph.output}
+    for node in graph.node:
+        kind = node.op_type
+        given = {x.name: onnx.helper.get_attribute_value(x) for x in node.attribute}
+        dilated = kind.endswith("Pool") and max(given.get("dilations", [1])) > 1
+        pads = weights.get(node.input[1]) if kind == "Pad" and len(node.input) > 1 else None
+        crops = pads is not None and onnx.numpy_helper.to_array(pads).min(initial=0) < 0
+        faults = {
+            "in training mode": kind == "BatchNormalization" and given.get("training_mode"),
+            "with dilation and SAME padding": dilated and b"SAME" in given.get("auto_pad", b""),
+            "with dilation and ceil_mode": dilated
+            and kind == "AveragePool"
+            and given.get("ceil_mode"),
+            "whose statistics are used": kind == "LayerNormalization"
+            and used.intersection(filter(None, node.output[1:])),
+            "with negative pads, unless its mode is constant": crops
+            and given.get("mode", b"constant") != b"constant",
+        }
+        for words, applies in faults.items():
+            require(not applies, f"unsupported operator {kind} {words}")
 
 
 def _declared(value: Any) -> Declared:
