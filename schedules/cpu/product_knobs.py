@@ -199,7 +199,8 @@ def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> Produc
         block_rows = _even_block(row_tiles, 512 // rows, job.threads) * rows
     elif instruction.sum_type == "float16":
         block_rows = rows  # the widened sums need to wait for no other tile
-    parallel = _best_shared(job.threads, extents.batches, row_tiles, column_tiles, pack_rhs)
+    costly_rhs = pack_rhs == "by_block" or column_tiles > tiles_in_l2
+    parallel = _best_shared(job.threads, extents.batches, row_tiles, column_tiles, costly_rhs)
     shares = job.threads if parallel == "columns" else 1
     block_columns = _even_block(column_tiles, tiles_in_l2, shares) * columns
 
@@ -230,10 +231,14 @@ def _even_block(tiles: int, most: int, shares: int) -> int:
     return ceil_div(tiles, round_up(ceil_div(tiles, most), shares))
 
 
-def _best_shared(threads: int, batches: int, rows: int, columns: int, pack_rhs: str) -> Any:
-    """The axis that leaves threads idle least. Sharing rows repeats any packing of columns."""
+def _best_shared(threads: int, batches: int, rows: int, columns: int, costly_rhs: bool) -> Any:
+    """The axis that leaves threads idle least.
+
+    Threads that share rows each need the whole right operand: costly, if it must be packed or
+    brought from beyond L2.
+    """
     counts = {"batches": batches, "rows": rows, "columns": columns}
-    penalty = {"rows": 0.1 if pack_rhs == "by_block" else 0.0, "batches": 0.0, "columns": 0.02}
+    penalty = {"rows": 0.1 if costly_rhs else 0.0, "batches": 0.0, "columns": 0.02}
     if threads == 1:
         return "rows"
     return min(

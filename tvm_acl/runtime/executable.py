@@ -40,7 +40,9 @@ class Executable(ABC):
         self._inputs = {key: x for key, x in graph.inputs.items() if key not in program.constants}
         self._names = list(self._inputs)
         self._outputs = dict(graph.outputs)
-        self._checked_nodes = [node for node in graph.nodes if node.op._checked_inputs]
+        self._checked_nodes = [
+            node for node in graph.nodes if node.inputs.keys() & node.op._checked_inputs
+        ]
 
     def __call__(self, /, *arrays: Any, out: Any = None, **named: Any) -> Any:
         return self.call(arrays, named, out)
