@@ -14,6 +14,7 @@ from tvm import s_tir
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.schedules.cpu import lanewise  # noqa: F401 - registers its instructions
+from tvm_acl.schedules.reshaping import last_loops
 from tvm_acl.schedules.steps import Block, Loop, extent, pack, vectorize_tile
 
 _MOST_UNROLLED = 4096
@@ -59,10 +60,7 @@ def default_unroll(kernel: Sequence[int]) -> int:
 
 def tile_output(sch: s_tir.Schedule, knobs: TileKnobs) -> tuple[Tiles, list[Loop]]:
     """Also returns the two loops within a tile."""
-    loops = list(sch.get_loops("dst"))
-    while len(loops) < 4:
-        loops.insert(0, sch.add_unit_loop(loops[0]))
-    *outer, rows, columns = loops[-4:]
+    *outer, rows, columns = last_loops(sch, "dst", 4)
     down, rows = sch.split(rows, [None, knobs.rows])
     across, columns = sch.split(columns, [None, knobs.columns])
     sch.reorder(down, across, rows, columns)

@@ -22,6 +22,7 @@ from tvm_acl.schedules.cpu import product_knobs
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.product import schedule_core
 from tvm_acl.schedules.cpu.product_knobs import ProductKnobs
+from tvm_acl.schedules.reshaping import last_loops
 from tvm_acl.schedules.schedule import UNMODELLED, Job
 from tvm_acl.schedules.steps import Loop, pack, share_outer, vectorize_tile
 
@@ -46,12 +47,8 @@ class WinogradKnobs(ProductKnobs):
 def layout_of(op: GEMMConvolution, target: Target, knobs: WinogradKnobs) -> Winograd:
     tiles = [DIRECT, *usable_tiles(op)]
     require(knobs.winograd in tiles, f"knob winograd must be one of {tiles}")
-    # Bands are equal, so the knob is rounded down to a divisor.
-    rows = Winograd(op, knobs.winograd).tiles[1]
-    most = min(parse.integer("knob band", knobs.band, 0), rows)
-    layout = Winograd(
-        op, knobs.winograd, max((n for n in range(1, most + 1) if rows % n == 0), default=0)
-    )
+    whole, most = Winograd(op, knobs.winograd), parse.integer("knob band", knobs.band, 0)
+    layout = Winograd(op, whole.tile, max((n for n in _bands(whole) if n <= most), default=0))
     return dataclasses.replace(layout, tiling=product_knobs.tiling_of(layout, target, knobs))
 
 
@@ -83,10 +80,7 @@ def _spread(sch: s_tir.Schedule, layout: Winograd, loops: list[Loop], lanes: int
 
 def _gather(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> Loop:
     """Returns the loop over the bands of an image."""
-    loops = list(sch.get_loops("dst"))
-    while len(loops) < 4:
-        loops.insert(0, sch.add_unit_loop(loops[0]))
-    n, *axes = layout.op.image.coordinates(*loops[-4:])
+    n, *axes = layout.op.image.coordinates(*last_loops(sch, "dst", 4))
     (down, y), (across, x), (vector, lane) = (
         sch.split(loop, [None, size])
         for loop, size in zip(axes, (*layout.tile, lanes), strict=True)
@@ -117,8 +111,13 @@ def default_band(job: Job, tile: tuple[int, int]) -> int:
         return 0
 
     allowed = _BAND_ALLOWANCE * _cost(job, tile, cached=True)
-    bands = (n for n in range(1, whole.tiles[1] + 1) if whole.tiles[1] % n == 0)
-    return next((n for n in bands if _cost(job, tile, n, cached=True) <= allowed), 0)
+    return next((n for n in _bands(whole) if _cost(job, tile, n, cached=True) <= allowed), 0)
+
+
+def _bands(whole: Winograd) -> list[int]:
+    """Bands are equal, so their height divides an image's rows of tiles. The knob rounds down."""
+    rows = whole.tiles[1]
+    return [n for n in range(1, rows + 1) if rows % n == 0]
 
 
 def _cost(job: Job, tile: tuple[int, int], band: int = 0, cached: bool = False) -> float:
