@@ -10,7 +10,7 @@ import tvm_acl as acl
 from tvm_acl.core.target import Target
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.data import random_inputs
-from tvm_acl.tuning.cycles import Profile
+from tvm_acl.tuning.measure.cycles import Profile
 
 OURS = "tvm-acl"
 MEMCPY = "memcpy"

@@ -15,7 +15,7 @@ from benchmarks.case import OURS, Case, Row, Settings
 from tvm_acl.core.errors import DeviceError, ToolError, ValidationError, brief, require
 from tvm_acl.core.target import Target
 from tvm_acl.devices.device import connect
-from tvm_acl.ops.workload_file import read_workloads
+from tvm_acl.ops.graph.workload_file import read_workloads
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 

@@ -11,8 +11,8 @@ from tvm import te
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.indexing import reshaped
+from tvm_acl.ops.matmul.product import Tiling
 from tvm_acl.ops.operator import Kernel, Operator, Stage, Tensors
-from tvm_acl.ops.product import Tiling
 
 
 @dataclass(frozen=True)

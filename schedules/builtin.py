@@ -29,10 +29,10 @@ def folder_of(target: Target) -> str:
 
 def _schedules(op: Any, target: Target) -> tuple[Schedule, ...]:
     folder = folder_of(target)
-    home = f"{folder}.{op.name}"
-    if not importlib.util.find_spec(home):
+    home = type(op).__module__.replace("tvm_acl.ops", folder)
+    if not home.startswith(folder) or not importlib.util.find_spec(home):
         if not target.opencl:
             return ()
-        home = f"{folder}.generic"
+        home = f"{folder}.graph.generic"
     module = importlib.import_module(home)
     return module.DEFAULT, getattr(module, "ACL", module.DEFAULT)

@@ -21,19 +21,19 @@ _HOMES = {
     "Steps": "core.window",
     "Window": "core.window",
     "reference": "oracle.reference",
-    "from_dict": "ops.catalog",
-    "Tiling": "ops.product",
+    "from_dict": "ops.graph.catalog",
+    "Tiling": "ops.matmul.product",
     "Job": "schedules.schedule",
     "Schedule": "schedules.schedule",
     "build": "compiler.build",
-    "load": "compiler.bundle",
+    "load": "compiler.export.bundle",
     "Module": "compiler.module",
     "connect": "devices.device",
-    "tune": "tuning.search",
+    "tune": "tuning.search.tune",
     "load_model": "models.load",
     "relax_pass": "models.offload",
     "relax_pipeline": "models.offload",
-} | {kind: f"ops.{name}" for name, kind in _OPERATORS.items()}
+} | dict(f"ops.{home}".rsplit(".", 1)[::-1] for home in _OPERATORS.values())
 
 __all__ = sorted(_HOMES)
 

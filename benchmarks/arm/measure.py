@@ -8,7 +8,7 @@ from benchmarks.layer import multiply_accumulates
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.tuning.cycles import Core, core_for, model_module
+from tvm_acl.tuning.measure.cycles import Core, core_for, model_module
 
 
 def measure(case: Case, settings: Settings) -> Row:

@@ -16,7 +16,7 @@ from benchmarks.case import MEMCPY, Case, Result, Unsupported, best
 from benchmarks.layer import Layer
 from tvm_acl.core.errors import ToolError
 from tvm_acl.core.files import cache_dir, write_atomically
-from tvm_acl.tuning.cycles import INCLUDE_DIR, Core, Profile, llvm, profile_program
+from tvm_acl.tuning.measure.cycles import INCLUDE_DIR, Core, Profile, llvm, profile_program
 
 Check = Callable[[np.ndarray], str | None]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tvm_acl.core.errors import ToolError
 from tvm_acl.core.files import cache_dir, replacing
 from tvm_acl.core.tools import Tool, cxx_compiler
-from tvm_acl.tuning.cycles import INCLUDE_DIR
+from tvm_acl.tuning.measure.cycles import INCLUDE_DIR
 
 SUITE = "trixie"
 # The names of the first and third hold the versions: ACL 24.11 and XNNPACK 2024-11-08.

@@ -15,7 +15,7 @@ from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.graph import Graph, Node
 from tvm_acl.core.quantization import quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.spatial import Sliding
+from tvm_acl.ops.sliding.spatial import Sliding
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 _TFLITE_ACTIVATIONS = {None: 0, (0, math.inf): 1, (0, 6): 3}

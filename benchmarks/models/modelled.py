@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from benchmarks.arm.peers import measure_peers
 from benchmarks.case import OURS, Case, Result
 from tvm_acl.models.stepwise import LayerRun
-from tvm_acl.tuning.cycles import core_for
+from tvm_acl.tuning.measure.cycles import core_for
 
 _CHANGES_OF_LAYOUT = ("im2col", "col2im")
 PEERS = ("acl", "xnnpack")

@@ -10,7 +10,13 @@ from tvm_acl.core.target import Target
 from tvm_acl.core.tools import c_compiler
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.data import random_inputs
-from tvm_acl.tuning.cycles import INCLUDE_DIR, core_for, model_module, plugin, profile_program
+from tvm_acl.tuning.measure.cycles import (
+    INCLUDE_DIR,
+    core_for,
+    model_module,
+    plugin,
+    profile_program,
+)
 
 FMLA = [f"fmla v{n}.4s, v30.4s, v31.4s" for n in range(24)]
 FMUL_CHAIN = ["fmul v0.4s, v0.4s, v31.4s"] * 10

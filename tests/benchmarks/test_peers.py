@@ -12,8 +12,8 @@ from benchmarks.host import onnx_graph, onnx_session
 from benchmarks.layer import Layer
 from tests.benchmarks.variety import CASES
 from tvm_acl.core.target import Target
-from tvm_acl.ops.workload_file import Workload, read_workloads
-from tvm_acl.tuning.cycles import core_for
+from tvm_acl.ops.graph.workload_file import Workload, read_workloads
+from tvm_acl.tuning.measure.cycles import core_for
 
 WORKLOADS = Path(__file__).parents[2] / "benchmarks/workloads"
 each_case = pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import tvm_acl as acl
 from tests.models.networks import Onnx, classifier, residual_block
 from tests.models.peers import assert_close, onnxruntime
 from tvm_acl.models import stepwise
-from tvm_acl.oracle import fully_connected
+from tvm_acl.oracle.matmul import fully_connected
 
 SHAPE = ("--shape", "image=1,3,10,12")
 

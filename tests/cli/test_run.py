@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tvm_acl.oracle import gemm as oracle
+from tvm_acl.oracle.matmul import gemm as oracle
 
 CLASSIC = "llvm -mtriple=aarch64-linux-gnu -mattr=+neon"
 

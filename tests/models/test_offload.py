@@ -18,7 +18,7 @@ from tests.models.networks import Tflite, residual_block
 from tests.models.peers import assert_close, litert, onnxruntime
 from tvm_acl.core.tools import c_compiler
 from tvm_acl.devices.address import open_link
-from tvm_acl.models.flow import name_of
+from tvm_acl.models.rewrite.flow import name_of
 
 HOST = acl.Target.parse("host").to_tvm()
 RANDOM = np.random.default_rng(0)

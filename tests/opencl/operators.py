@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import broadcastable_shapes
 
 import tvm_acl as acl
-from tests.ops import test_depthwise_convolution as depthwise
-from tests.ops import test_gemm as gemm
-from tests.ops import test_gemm_convolution as convolution
-from tests.ops import test_gemmlowp as gemmlowp
-from tests.ops import test_pooling as pooling
-from tests.ops import test_softmax as softmax
+from tests.ops.matmul import test_gemm as gemm
+from tests.ops.matmul import test_gemmlowp as gemmlowp
+from tests.ops.rowwise import test_softmax as softmax
+from tests.ops.sliding import test_depthwise_convolution as depthwise
+from tests.ops.sliding import test_gemm_convolution as convolution
+from tests.ops.sliding import test_pooling as pooling
 from tests.support import movement, strategies, vectors
 
 

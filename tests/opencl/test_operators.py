@@ -13,7 +13,7 @@ from tests.opencl.checking import DISCRETE, MALI, SETTINGS, check
 from tests.support import strategies, vectors
 from tvm_acl.oracle.data import random_inputs
 from tvm_acl.runtime.opencl.kernels import Kernels
-from tvm_acl.schedules.opencl import generic
+from tvm_acl.schedules.opencl.graph import generic
 
 _QUICK_SHARE = 6
 """A driver takes about a second over a module, so `make test` runs one case in this many."""

@@ -8,7 +8,7 @@ import pytest
 
 from tvm_acl.compiler.recipe import Recipe
 from tvm_acl.compiler.records import SHIPPED, Record, Subject
-from tvm_acl.ops.workload_file import read_workloads
+from tvm_acl.ops.graph.workload_file import read_workloads
 
 FOLDER = Path(__file__).parents[2] / "benchmarks" / "workloads"
 FILES = ("gemm", "gemmlowp", "convolution", "softmax", "space_batch")

@@ -12,7 +12,7 @@ from tvm_acl.cli.writing import writing_to
 from tvm_acl.core.errors import require
 
 if TYPE_CHECKING:
-    from tvm_acl.ops.workload_file import Workload
+    from tvm_acl.ops.graph.workload_file import Workload
 
 
 def build(
@@ -45,7 +45,7 @@ def build(
     as_json: options.Json = False,
 ) -> None:
     """Export each workload as a TVM module, and as a C library that needs no TVM."""
-    from tvm_acl.compiler.bundle import contents
+    from tvm_acl.compiler.export.bundle import contents
 
     require(directory.is_dir() or not directory.exists(), f"-o: {directory} is not a directory")
     workloads = read_file(file, only, shape, no_fast_math)
@@ -90,7 +90,7 @@ def build(
 
 
 def _c_names(workloads: "list[Workload]", name: str | None) -> list[str]:
-    from tvm_acl.compiler.c_library.names import checked_name, library_names
+    from tvm_acl.compiler.export.c_library.names import checked_name, library_names
 
     if name is None:
         return library_names(workload.name for workload in workloads)

@@ -103,7 +103,7 @@ def _opencl_over(link: Any) -> dict[str, Any]:
 
 def _findings() -> Iterator[Finding]:
     from tvm_acl.devices import qemu, ssh
-    from tvm_acl.tuning.cycles import llvm
+    from tvm_acl.tuning.measure.cycles import llvm
 
     arches = dict.fromkeys((HOST_ARCH, "aarch64"))
     tools: list[Tool] = [make(arch) for arch in arches for make in (c_compiler, archiver)]

@@ -17,7 +17,7 @@ from tvm_acl.core.errors import ValidationError, brief, require, unknown
 from tvm_acl.core.tensor_info import TensorInfo
 
 if TYPE_CHECKING:
-    from tvm_acl.ops.workload_file import Workload
+    from tvm_acl.ops.graph.workload_file import Workload
 
 Arrays = dict[str, np.ndarray]
 

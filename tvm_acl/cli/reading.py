@@ -12,7 +12,7 @@ from tvm_acl.core.errors import ValidationError, brief, require, unknown
 from tvm_acl.models import MODEL_FORMATS
 
 if TYPE_CHECKING:
-    from tvm_acl.ops.workload_file import Workload
+    from tvm_acl.ops.graph.workload_file import Workload
 
 
 def read_file(
@@ -39,7 +39,7 @@ def _workloads(
     path: Path, shapes: dict[str, tuple[int, ...]], no_fast_math: bool
 ) -> "list[Workload]":
     """A model is one workload, named after its file."""
-    from tvm_acl.ops.workload_file import Workload, read_workloads
+    from tvm_acl.ops.graph.workload_file import Workload, read_workloads
 
     if path.suffix[1:].lower() in MODEL_FORMATS:
         return [

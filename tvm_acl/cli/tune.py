@@ -14,7 +14,7 @@ from tvm_acl.cli.writing import check_destination, draft_of, picture_format
 from tvm_acl.core.errors import require
 
 if TYPE_CHECKING:
-    from tvm_acl.tuning.result import Outcome
+    from tvm_acl.tuning.search.result import Outcome
 
 _INTERRUPTED = 130
 

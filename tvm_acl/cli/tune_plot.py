@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tvm_acl.cli import output
 from tvm_acl.core.arithmetic import ceil_div
-from tvm_acl.tuning.result import Outcome
+from tvm_acl.tuning.search.result import Outcome
 
 _MOST_PANELS, _COLUMNS, _LONGEST_TITLE = 60, 3, 44
 _FAINT, _BLUE, _RED, _GREEN = "#6b7280", "#3b6ea8", "#d1495b", "#2e8b57"

@@ -3,7 +3,7 @@
 import rich.progress
 
 from tvm_acl.cli import output
-from tvm_acl.tuning.result import Outcome, cost_text
+from tvm_acl.tuning.search.result import Outcome, cost_text
 
 
 class Progress:

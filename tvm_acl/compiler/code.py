@@ -15,7 +15,7 @@ import tvm_ffi
 import tvm_acl
 from tvm_acl.compiler.assemble import Assembly, assemble
 from tvm_acl.compiler.lowering import llvm
-from tvm_acl.compiler.opencl import KernelAssembly, assemble_kernels
+from tvm_acl.compiler.opencl.assemble import KernelAssembly, assemble_kernels
 from tvm_acl.compiler.plan import Plan
 from tvm_acl.compiler.recipe import Choice, Recipe
 from tvm_acl.core import parse

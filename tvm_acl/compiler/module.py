@@ -101,7 +101,7 @@ class Module:
 
         With `embed`, the C library holds its constants, packed. Returns the directory.
         """
-        from tvm_acl.compiler.bundle import export  # which makes Modules in its turn
+        from tvm_acl.compiler.export.bundle import export  # which makes Modules in its turn
 
         return export(self, Path(directory), name, embed)
 

@@ -10,8 +10,8 @@ from typing import Any
 from tvm_acl.core import parse
 from tvm_acl.core.errors import ToolError, ValidationError, brief, require
 from tvm_acl.models import MODEL_FORMATS
-from tvm_acl.models.network import Imported, model_of
-from tvm_acl.ops.model import Model
+from tvm_acl.models.rewrite.network import Imported, model_of
+from tvm_acl.ops.graph.model import Model
 
 
 def load_model(
@@ -53,7 +53,7 @@ def read_model(path: Path, shapes: Mapping[str, Any] | None = None) -> Imported:
         raise ToolError(
             f"reading .{kind} files needs the package {kind}: pip install 'tvm-acl[{kind}]'"
         ) from None
-    reader = importlib.import_module(f"{__package__}.read_{kind}")
+    reader = importlib.import_module(f"{__package__}.readers.{kind}")
     # The ONNX importer prints its operands when it fails.
     with _refusals("TVM cannot import this model"), contextlib.redirect_stdout(io.StringIO()):
         imported: Imported = reader.read(path, content, given)

@@ -9,18 +9,18 @@ import tvm
 from tvm import relax, s_tir, tirx
 from tvm.relax.backend.cpu_generic import pipeline as stock
 
-from tvm_acl.compiler.c_library.archive import packed_constants
 from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.export.c_library.archive import packed_constants
 from tvm_acl.compiler.lowering import llvm
 from tvm_acl.compiler.plan import PACKED, SCRATCH, Plan, Slot
 from tvm_acl.compiler.recipe import MAX_THREADS, Recipe
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.models.flow import Expr, Flow, rewrite
-from tvm_acl.models.layer import CALL, Layers
-from tvm_acl.models.mapping import map_to_layers
-from tvm_acl.schedules.cpu.fallback import schedule_plainly
+from tvm_acl.models.rewrite.flow import Expr, Flow, rewrite
+from tvm_acl.models.rewrite.layer import CALL, Layers
+from tvm_acl.models.rewrite.mapping import map_to_layers
+from tvm_acl.schedules.cpu.graph.fallback import schedule_plainly
 
 
 def relax_pass(

@@ -16,7 +16,7 @@ from tvm_acl.devices.device import Device
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.reference import operands
 from tvm_acl.runtime.executable import Executable
-from tvm_acl.tuning.cycles import model_module
+from tvm_acl.tuning.measure.cycles import model_module
 
 
 @dataclass(frozen=True)

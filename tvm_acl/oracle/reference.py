@@ -50,4 +50,4 @@ def oracle_of(op: Any) -> ModuleType:
     If its results are not exact, it has `tolerance(op, want, **inputs)`, an absolute error.
     If not every value is a valid input, it has `sample(op, generator)`: arrays for those inputs.
     """
-    return importlib.import_module(f"tvm_acl.oracle.{op.name}")
+    return importlib.import_module(type(op).__module__.replace(".ops.", ".oracle."))

@@ -1,0 +1,1 @@
+"""Arithmetic on single values, which the operators share."""

@@ -1,0 +1,111 @@
+"""Scalar operations that TVM lacks, each with its meaning in plain arithmetic.
+
+A schedule may vectorize them. A target that has an instruction for one registers its own lowering
+(schedules/cpu/isa/neon.py); all others use the meaning given here.
+"""
+
+from collections.abc import Callable
+
+import tvm
+from tvm import tirx
+
+from tvm_acl.ops.indexing import Expr, dtype_of
+
+_PURE = 1
+
+
+class Primitive:
+    """A function of operands that all have the type of its result."""
+
+    def __init__(self, meaning: Callable[..., Expr]) -> None:
+        self.meaning = meaning
+        self.name = f"tirx.acl_{meaning.__name__}"
+        tvm.ir.register_op_attr(self.name, "TCallEffectKind", _PURE)
+        tvm.ir.register_op_attr(self.name, "TVectorizable", True)
+        tvm.ir.register_op_attr(self.name, "TScriptPrinterName", self.name.removeprefix("tirx."))
+        self.lower("default", meaning)
+
+    def __call__(self, first: Expr, *others: Expr) -> Expr:
+        dtype = dtype_of(first)
+        rest = (tirx.const(x, dtype) if isinstance(x, int | float) else x for x in others)
+        return tirx.call_intrin(dtype, self.name, first, *rest)
+
+    def lower(self, target: str, rule: Callable[..., Expr]) -> None:
+        """Use `rule(*operands)` on a TVM target, unless it gives None.
+
+        TVM asks "llvm" first, then "llvm.aarch64", and lastly "default".
+        """
+
+        def lowered(call: Expr) -> Expr:
+            result = rule(*call.args)
+            return call if result is None else result
+
+        tirx.op.register_intrin_lowering(self.name, target, f=lowered)
+
+
+def element_type(value: Expr) -> str:
+    return dtype_of(value).partition("x")[0]
+
+
+def lanes(value: Expr) -> int:
+    return int(dtype_of(value).partition("x")[2] or 1)
+
+
+def retyped(value: Expr, dtype: str) -> str:
+    """The type with elements of `dtype` and the lanes of `value`."""
+    return dtype_of(value).replace(element_type(value), dtype)
+
+
+def convert(value: Expr, dtype: str) -> Expr:
+    """A cast that keeps the number of lanes."""
+    return value.astype(retyped(value, dtype))
+
+
+@Primitive
+def at_least(x: Expr, bound: Expr) -> Expr:
+    """The larger float; NaN if `x` is."""
+    return tirx.Select(x < bound, bound, x)
+
+
+@Primitive
+def at_most(x: Expr, bound: Expr) -> Expr:
+    """The smaller float; NaN if `x` is."""
+    return tirx.Select(x > bound, bound, x)
+
+
+@Primitive
+def kept_product(x: Expr, factor: Expr) -> Expr:
+    """`x * factor`, where TVM would fold a factor of 0, and drop the stages that give x."""
+    return tirx.Mul(x, factor)
+
+
+@Primitive
+def multiply_q31(x: Expr, multiplier: Expr) -> Expr:
+    """`x * multiplier / 2**31` in S32, ties rounded up. The multiplier is not negative."""
+    product = convert(x, "int64") * convert(multiplier, "int64")
+    # A logical shift leaves the same low half, and AVX2 has no other for 64 bits.
+    return convert(convert(product + (1 << 30), "uint64") >> 31, "int32")
+
+
+@Primitive
+def rounding_shift(x: Expr, exponent: Expr) -> Expr:
+    """`x * 2**exponent` in S32, ties rounded up, for an exponent from -31 to 0.
+
+    `x` is below the largest S32, as every result of `multiply_q31` is.
+    """
+    last = tirx.min(-exponent, 1)
+    return ((x >> (-exponent - last)) + last) >> last
+
+
+@Primitive
+def saturating_shift(x: Expr, exponent: Expr) -> Expr:
+    """`x * 2**exponent` in S32, for an exponent from 0 to 31."""
+    wide = convert(x, "int64") << convert(exponent, "int64")
+    return convert(tirx.max(tirx.min(wide, 2**31 - 1), -(2**31)), "int32")
+
+
+@Primitive
+def saturating_add(x: Expr, y: Expr) -> Expr:
+    """In S16."""
+    wide = convert(x, "int32") + convert(y, "int32")
+    return convert(tirx.max(tirx.min(wide, 2**15 - 1), -(2**15)), "int16")

@@ -1,0 +1,102 @@
+"""S32 sums to 8 bits. Every schedule and target uses this one expression.
+
+    x = saturate(sum << left)
+    x = (x * multiplier + 2**30) >> 31        ties go up
+    x = x / 2**right                          ties go away from zero
+    dst = clamp(x + zero_point)
+
+Whatever the known multipliers and clamps make needless is left out.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from tvm import tirx
+
+from tvm_acl.core import parse
+from tvm_acl.core.errors import brief, require
+from tvm_acl.core.quantization import MAX_SHIFT, Requantization
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.arithmetic import primitives
+from tvm_acl.ops.indexing import Expr
+
+Lookup = Callable[[str], Expr]
+"""From a table's name to its entry for the channel at hand."""
+
+
+def explicit_stage(multipliers: Any, shifts: Any, clamp: Any, dst: TensorInfo) -> Requantization:
+    """From users' integers. One multiplier or shift stands for all channels."""
+    require(multipliers is not None and shifts is not None, "give both multipliers and shifts")
+    lists = {
+        "multipliers": parse.integers("multipliers", multipliers, low=0),
+        "shifts": parse.integers("shifts", shifts, -MAX_SHIFT, MAX_SHIFT),
+    }
+    channels = dst.shape[-1]
+    for name, values in lists.items():
+        require(
+            len(values) in (1, channels),
+            f"{name} must have 1 entry, or {channels}, one for each column; not {len(values)}",
+        )
+    count = max(map(len, lists.values()))
+    limits = dst.dtype.limits
+    bounds = limits if clamp is None else parse.integers("clamp", clamp, *limits)
+    require(
+        len(bounds) == 2 and bounds[0] <= bounds[1],
+        f"clamp must be (low, high) with low <= high, not {brief(clamp)}",
+    )
+    each, shift = (values * (count // len(values)) for values in lists.values())
+    return Requantization(each, shift, dst.zero_point or 0, (bounds[0], bounds[1]))
+
+
+def tables_of(stage: Requantization | None) -> dict[str, np.ndarray]:
+    """The parameters that differ between channels."""
+    if stage is None:
+        return {}
+    return {name: x for name, x in _parameters(stage).items() if x.min() != x.max()}
+
+
+def rescale(value: Expr, stage: Requantization, lookup: Lookup) -> Expr:
+    """The part that needs 32 bits."""
+    known = _parameters(stage)
+
+    def parameter(name: str) -> Expr:
+        values = known[name]
+        uniform = values.min() == values.max()
+        return tirx.const(int(values[0]), "int32") if uniform else lookup(name)
+
+    if known["left_shifts"].any():
+        value = primitives.saturating_shift(value, parameter("left_shifts"))
+    value = primitives.multiply_q31(value, parameter("multipliers"))
+    if not known["exponents"].any():
+        return value
+    exponent = parameter("exponents")
+    # The shift sends ties up, so negative values first lose 1, unless the clamp takes them anyway.
+    if stage.clamp[0] < stage.zero_point:
+        value += (value if known["exponents"].all() else value & exponent) >> 31
+    return primitives.rounding_shift(value, exponent)
+
+
+def narrow(value: Expr, stage: Requantization, dst: TensorInfo) -> Expr:
+    """By way of 16 bits, where saturating instructions handle twice the lanes."""
+    value = _clamp(value, -(2**15), 2**15 - 1).astype("int16")
+    if stage.zero_point:
+        value = primitives.saturating_add(value, stage.zero_point)
+    least, greatest = dst.dtype.limits
+    value = _clamp(value, least, greatest).astype(dst.dtype.storage)
+    low, high = stage.clamp
+    return value if (low, high) == (least, greatest) else _clamp(value, low, high)
+
+
+def _clamp(value: Expr, low: int, high: int) -> Expr:
+    dtype = str(value.ty)
+    return tirx.min(tirx.max(value, tirx.const(low, dtype)), tirx.const(high, dtype))
+
+
+def _parameters(stage: Requantization) -> dict[str, np.ndarray]:
+    shifts = np.array(stage.shifts, np.int32)
+    return {
+        "left_shifts": np.maximum(-shifts, 0),
+        "multipliers": np.array(stage.multipliers, np.int32),
+        "exponents": np.minimum(-shifts, 0),
+    }

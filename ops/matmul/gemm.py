@@ -1,0 +1,100 @@
+"""GEMM: `activation(alpha * A @ B + beta * C)` in F32 or F16."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import te
+
+from tvm_acl.core import parse
+from tvm_acl.core.dtypes import FLOATS
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo, extents
+from tvm_acl.ops import checks
+from tvm_acl.ops.arithmetic.activation import activate, parse_activation
+from tvm_acl.ops.classic.epilogues import times
+from tvm_acl.ops.classic.gemm_pipelines import add_float_epilogue, add_multiply
+from tvm_acl.ops.function import Function, Pipeline
+from tvm_acl.ops.indexing import Expr, at
+from tvm_acl.ops.matmul.matrices import Matrices, split_matrix
+from tvm_acl.ops.matmul.product import Extents, Product, matrices_as, per_column
+from tvm_acl.ops.operator import INFERRED, Tensors
+
+
+@dataclass(frozen=True)
+class GEMM(Function):
+    """`a` is [..., M, K] and `b` is [..., K, N]; their batch axes broadcast.
+
+    `c` is a matrix, or a bias of N elements. It is not read when `beta` is 0.
+    """
+
+    name = "gemm"
+    _operands = ("a", "b", "c")
+
+    a: TensorInfo
+    b: TensorInfo
+    c: TensorInfo | None = None
+    dst: TensorInfo = INFERRED
+    alpha: float = 1.0
+    beta: float = 1.0
+    activation: Any = None
+
+    @property
+    def extents(self) -> Extents:
+        return Matrices.of(self.a, self.b).extents
+
+    def _configure(self) -> None:
+        self._set(
+            alpha=parse.real("alpha", self.alpha),
+            beta=parse.real("beta", self.beta),
+            activation=parse_activation(self.activation),
+        )
+        checks.supported(FLOATS, a=self.a)
+        shape = Matrices.of(self.a, self.b).shape
+        if self.c is not None:
+            _check_addend(self.c, shape)
+        self._infer_dst(shape, dtype=self.a.dtype)
+        checks.same_type(a=self.a, b=self.b, c=self.c, dst=self.dst)
+
+    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        matrices = Matrices.of(self.a, self.b)
+        c = tensors.get("c") if self.beta != 0 else None
+        start = None
+        if self.c is not None and len(extents(self.c.shape)) == self.alpha == self.beta == 1:
+            bias = per_column("start", matrices.extents, layout, lambda _, j: at(tensors["c"], j))
+            start, c = (lambda b, _, j: bias(b, j)), None
+        lhs, rhs = matrices.lhs(tensors["a"]), matrices.rhs(tensors["b"])
+        sums = Product(matrices.extents, lhs, rhs, start).sums("float32", layout)
+
+        def element(*place: Expr) -> Expr:
+            value = times(self.alpha, sums(*place))
+            if c is not None:
+                value += times(self.beta, matrices.by_row(c)(*place))
+            return activate(value, self.activation).astype(self.dst.dtype.storage)
+
+        return matrices_as(name, self.dst.shape, matrices.extents, element)
+
+    def _pipeline(self, target: Target) -> Pipeline:
+        pipeline = Pipeline(self)
+        c = "c" if self.c is not None and self.beta != 0 else None
+        product = add_multiply(pipeline, "a", "b", self.alpha)
+        add_float_epilogue(pipeline, product, c, self.beta, self.activation)
+        return pipeline.ending_in_dst()
+
+
+def _check_addend(c: TensorInfo, shape: tuple[int, ...]) -> None:
+    batches, rows, columns = split_matrix(c)
+    details = f"c has shape {c.shape} and the product has shape {shape}"
+    require(
+        rows in (1, (1, *shape)[-2]),
+        f"The C matrix must have the same number of rows as the matrix A: {details}",
+    )
+    require(
+        columns == shape[-1],
+        f"The C matrix must have the same number of columns as the matrix B: {details}",
+    )
+    allowed = zip(batches[::-1], (*shape[-3::-1], *[1] * len(batches)), strict=False)
+    require(
+        all(given in (1, size) for given, size in allowed),
+        f"the batch axes of c do not broadcast to the product's: {details}",
+    )

@@ -1,0 +1,80 @@
+"""GEMMLowp: the product of 8-bit matrices, as S32 sums or requantized."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tvm import te
+
+from tvm_acl.core.dtypes import ASYMMETRIC, DataType
+from tvm_acl.core.errors import require
+from tvm_acl.core.quantization import Requantization
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops import checks
+from tvm_acl.ops.arithmetic import requantize
+from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
+from tvm_acl.ops.function import Pipeline
+from tvm_acl.ops.matmul.matrices import Matrices
+from tvm_acl.ops.matmul.product import Extents, Product, matrices_as
+from tvm_acl.ops.matmul.weighted import WeightedProduct
+from tvm_acl.ops.operator import INFERRED, Tensors
+
+
+@dataclass(frozen=True)
+class GEMMLowp(WeightedProduct):
+    """`(a - a.zero_point) @ (b - b.zero_point) + bias`.
+
+    `dst` is S32 unless it has a scale or an 8-bit type, or `multipliers` are given. Then the sums
+    are requantized: by the tensors' scales and `activation`, or by `multipliers`, `shifts` and
+    `clamp`.
+    """
+
+    name = "gemmlowp"
+    _operands = ("a", "b", "bias")
+
+    a: TensorInfo
+    b: TensorInfo
+    bias: TensorInfo | None = None
+    dst: TensorInfo = INFERRED
+    activation: Any = None
+    multipliers: Any = None
+    shifts: Any = None
+    clamp: Any = None
+
+    @property
+    def extents(self) -> Extents:
+        return Matrices.of(self.a, self.b).extents
+
+    @cached_property
+    def requantization(self) -> Requantization | None:
+        if self.multipliers is None:
+            return super().requantization
+        return Requantization(self.multipliers, self.shifts, self.dst.zero_point or 0, self.clamp)
+
+    def _configure(self) -> None:
+        checks.supported(ASYMMETRIC, a=self.a)
+        matrices = Matrices.of(self.a, self.b)
+        explicit = any(x is not None for x in (self.multipliers, self.shifts, self.clamp))
+        narrow = explicit or self.dst.scale is not None
+        self._infer_dst(matrices.shape, dtype=self.a.dtype if narrow else DataType.S32)
+        self._check_types(matrices.columns, matrices.depth)
+        if not explicit:
+            self._check_scales()
+            return
+        require(self.dst.dtype.is_quantized, "multipliers, shifts and clamp need an 8-bit dst")
+        require(self.activation is None, "with multipliers, give clamp rather than activation")
+        given = requantize.explicit_stage(self.multipliers, self.shifts, self.clamp, self.dst)
+        self._set(multipliers=given.multipliers, shifts=given.shifts, clamp=given.clamp)
+
+    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        matrices = Matrices.of(self.a, self.b)
+        lhs = self._recoded(matrices.lhs(tensors["a"]), layout)
+        product = Product(matrices.extents, lhs, matrices.rhs(tensors["b"]))
+        outputs = self._outputs(product, tensors, layout)
+        return matrices_as(name, self.dst.shape, matrices.extents, outputs)
+
+    def _pipeline(self, target: Target) -> Pipeline:
+        pipeline = Pipeline(self)
+        add_layer_epilogue(pipeline, self, add_sums(pipeline, "a", "b"))
+        return pipeline.ending_in_dst()

@@ -1,0 +1,120 @@
+"""The GEMM core on 8-bit operands.
+
+An instruction dictates its operands' types, so a value `v` may be recoded as `v - shift`; its zero
+point `z` moves with it. Then, over the K real terms,
+
+    sum (a - za)(b - zb) = sum ab - zb * sum a - za * sum b + K * za * zb
+
+The last two terms and the bias depend on the column alone, and constant weights make them constant.
+The second depends on the row alone, and symmetric weights make it zero. The sums start from both.
+Partial results may wrap around, harmlessly: the operator has checked that the true one fits.
+"""
+
+from tvm import te, tirx
+
+from tvm_acl.core.arithmetic import round_up
+from tvm_acl.core.quantization import Requantization
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.arithmetic import requantize
+from tvm_acl.ops.indexing import Element, Expr, stage
+from tvm_acl.ops.matmul.product import Extents, Product, Tiling, clipped, per_column
+from tvm_acl.ops.operator import Tensors
+
+
+def recode(value: Expr, info: TensorInfo, storage: str) -> Expr:
+    """A stored value in another type. Wider types have room to lose the zero point altogether."""
+    if storage == info.dtype.storage or info.dtype.is_float:
+        return value.astype(storage)
+    if storage in ("int8", "uint8"):
+        return value.astype(storage) ^ tirx.const(128 if storage == "uint8" else -128, storage)
+    return value.astype(storage) - tirx.const(info.zero_point or 0, storage)
+
+
+def recoded_zero(info: TensorInfo, storage: str) -> int:
+    """What `recode` makes of a real 0."""
+    zero_point = (info.zero_point or 0) if info.dtype.is_quantized else 0
+    if storage == info.dtype.storage:
+        return zero_point
+    return {"int8": zero_point - 128, "uint8": zero_point + 128}.get(storage, 0)
+
+
+def with_offsets(
+    product: Product, za: int, zb: int, bias: Element | None, tiling: Tiling | None
+) -> Product:
+    """The product of recoded operands, started so that it sums `(a - za) * (b - zb) + bias`."""
+    extents = product.extents
+    terms: list[Element] = []
+    if za or bias:
+        column_sums = _column_sums(product) if za else None
+
+        def column_offset(b: Expr, j: Expr) -> Expr:
+            value = bias(b, j) if bias else tirx.const(0, "int32")
+            if column_sums is not None:
+                value += za * (extents.terms * zb - column_sums(b, j))
+            return value
+
+        column_offsets = per_column("start", extents, tiling, column_offset)
+        terms.append(lambda b, _, j: column_offsets(b, j))
+    if zb:
+        row_sums = _row_sums(product, tiling.rows if tiling else 1)
+        terms.append(lambda b, i, _: row_sums(b, i) * -zb)
+    if not terms:
+        return product
+    first, *rest = terms
+    return product.starting(
+        lambda *place: sum((term(*place) for term in rest), first(*place)), rows_alike=not zb
+    )
+
+
+def requantized(
+    sums: Element,
+    extents: Extents,
+    tiling: Tiling | None,
+    parameters: Requantization,
+    tables: Tensors,
+    channel: Element,
+    dst: TensorInfo,
+) -> Element:
+    """`channel(b, j)` is the entry of a per-channel table. The block "scaled" has 32-bit lanes."""
+    by_column = {
+        name: per_column(
+            f"{name}_by_column", extents, tiling, lambda b, j, t=tables[name]: t(channel(b, j))
+        )
+        for name in requantize.tables_of(parameters)
+    }
+    rows, columns = (tiling.rows, tiling.columns) if tiling else (1, 1)
+    scaled = stage(
+        "scaled",
+        (extents.batches, round_up(extents.rows, rows), round_up(extents.columns, columns)),
+        lambda b, i, j: requantize.rescale(sums(b, i, j), parameters, lambda x: by_column[x](b, j)),
+    )
+    return lambda *place: requantize.narrow(scaled(*place), parameters, dst)
+
+
+def _depth_axes(extents: Extents) -> list[Expr]:
+    return [
+        te.reduce_axis((0, extents.segments), "segment"),
+        te.reduce_axis((0, extents.depth), "k"),
+    ]
+
+
+def _column_sums(product: Product) -> te.Tensor:
+    extents = product.extents
+    s, k = _depth_axes(extents)
+    return stage(
+        "column_sums",
+        (extents.batches, extents.columns),
+        lambda b, j: te.sum(product.rhs(b, s, k, j).astype("int32"), [s, k]),
+    )
+
+
+def _row_sums(product: Product, tile: int) -> te.Tensor:
+    extents = product.extents
+    s, k = _depth_axes(extents)
+    return stage(
+        "row_sums",
+        (extents.batches, round_up(extents.rows, tile)),
+        lambda b, i: te.sum(
+            product.lhs(b, clipped(i, extents.rows, tile), s, k).astype("int32"), [s, k]
+        ),
+    )

@@ -1,0 +1,127 @@
+"""Layers that multiply an input by weights, add a bias, and activate or requantize."""
+
+import dataclasses
+import math
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS, SYMMETRIC, DataType
+from tvm_acl.core.errors import require
+from tvm_acl.core.quantization import Requantization
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops import checks
+from tvm_acl.ops.arithmetic import requantize
+from tvm_acl.ops.arithmetic.activation import activate, parse_activation
+from tvm_acl.ops.function import Function
+from tvm_acl.ops.indexing import Element, Expr, at
+from tvm_acl.ops.matmul.product import Extents, Product, Tiling, per_column
+from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero, requantized, with_offsets
+from tvm_acl.ops.operator import Operator, Tensors
+
+
+class Weighted(Operator):
+    """Its operands are the input, the weights and an optional `bias`, in that order.
+
+    Floats stay in their type. 8-bit operands have an S32 bias, and give 8 bits or the S32 sums.
+    """
+
+    bias: TensorInfo | None
+    activation: Any
+
+    @property
+    def factors(self) -> tuple[TensorInfo, TensorInfo]:
+        """The input and the weights."""
+        return getattr(self, self._operands[0]), getattr(self, self._operands[1])
+
+    @cached_property
+    def requantization(self) -> Requantization | None:
+        if not self.dst.dtype.is_quantized:
+            return None
+        return Requantization.between(*self.factors, self.dst, self.activation)
+
+    def _tables(self) -> dict[str, np.ndarray]:
+        return requantize.tables_of(self.requantization)
+
+    def _configure_layer(self, shape: tuple[int, ...], channels: int, terms: int) -> None:
+        """Check the types, and infer a `dst` of `shape` that is like the input."""
+        src = self.factors[0]
+        self._infer_dst(shape, dtype=src.dtype, layout=src.layout)
+        if self.dst.dtype is src.dtype and self.dst.scale is None and src.scale is not None:
+            self._infer_dst(shape, scale=src.scale, zero_point=src.zero_point)
+        self._check_types(channels, terms)
+        self._check_scales()
+
+    def _check_types(self, channels: int, terms: int) -> None:
+        self._set(activation=parse_activation(self.activation))
+        (src_name, weights_name), (src, weights) = self._operands[:2], self.factors
+        checks.supported((*FLOATS, *ASYMMETRIC), **{src_name: src})
+        checks.vector("bias", self.bias, channels)
+        if src.dtype.is_float:
+            checks.same_type(**self.inputs, dst=self.dst)
+            return
+        checks.supported((*ASYMMETRIC, *SYMMETRIC), **{weights_name: weights})
+        checks.supported([DataType.S32], bias=self.bias)
+        checks.supported((*ASYMMETRIC, DataType.S32), dst=self.dst)
+        require(
+            len(weights.scales) in (0, 1, channels),
+            f"{weights_name} has {len(weights.scales)} scales for {channels} output channels",
+        )
+        require(
+            self.activation is None or self.dst.dtype.is_quantized,
+            "an activation needs an 8-bit dst: S32 sums have no scale",
+        )
+        checks.sums_fit(terms, math.prod(map(_largest_magnitude, self.factors)))
+
+    def _check_scales(self) -> None:
+        if self.dst.dtype.is_quantized:
+            checks.scaled(**dict(zip(self._operands, self.factors, strict=False)), dst=self.dst)
+            require(self.requantization, "the scales give no usable multiplier")
+
+
+class WeightedProduct(Weighted, Function):
+    """A layer on the GEMM core."""
+
+    @property
+    @abstractmethod
+    def extents(self) -> Extents: ...
+
+    def _lhs_type(self, tiling: Tiling | None) -> str:
+        """What `_outputs` needs the input recoded to."""
+        src = self.factors[0]
+        return tiling.lhs_type if tiling else src.dtype.storage if src.dtype.is_float else "int32"
+
+    def _outputs(
+        self, product: Product, tensors: Tensors, tiling: Tiling | None, grouped: bool = False
+    ) -> Element:
+        """From `(b, i, j)` to the finished element. If `grouped`, batches are runs of channels."""
+        (src, weights), extents = self.factors, product.extents
+
+        def channel(b: Expr, j: Expr) -> Expr:
+            return b * extents.columns + j if grouped else j
+
+        bias = (lambda b, j: at(tensors["bias"], channel(b, j))) if "bias" in tensors else None
+        if src.dtype.is_float:
+            if bias:
+                start = per_column("start", extents, tiling, bias)
+                product = product.starting(lambda b, _, j: start(b, j))
+            sums = product.sums("float32", tiling)
+            return lambda *x: activate(sums(*x), self.activation).astype(self.dst.dtype.storage)
+
+        rhs_type, stored = tiling.rhs_type if tiling else "int32", product.rhs
+        product = dataclasses.replace(product, rhs=lambda *x: recode(stored(*x), weights, rhs_type))
+        zeros = recoded_zero(src, self._lhs_type(tiling)), recoded_zero(weights, rhs_type)
+        sums = with_offsets(product, *zeros, bias, tiling).sums("int32", tiling)
+        if self.requantization is None:
+            return sums
+        return requantized(sums, extents, tiling, self.requantization, tensors, channel, self.dst)
+
+    def _recoded(self, element: Element, tiling: Tiling | None) -> Element:
+        return lambda *indices: recode(element(*indices), self.factors[0], self._lhs_type(tiling))
+
+
+def _largest_magnitude(info: TensorInfo) -> int:
+    """With its zero point or without: ACL's pipeline sums the stored values."""
+    return max(abs(end - zero) for end in info.dtype.limits for zero in (0, info.zero_point or 0))

@@ -1,0 +1,134 @@
+"""Softmax and log-softmax along one axis."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tvm import te, tirx
+
+from tvm_acl.core import parse
+from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS, DataType
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops import checks
+from tvm_acl.ops.classic import softmax_kernels
+from tvm_acl.ops.indexing import Expr, stage
+from tvm_acl.ops.operator import INFERRED, Operator, Stage, Tensors
+from tvm_acl.ops.rowwise.softmax_arithmetic import FINEST_SCALE, Arithmetic, Floats, Integers
+from tvm_acl.ops.rowwise.softmax_rows import Fold, Rows
+
+SUM_DEPTH = 64
+"""The most F32 terms that are added in turn."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the definition arranges its rows and orders its reductions."""
+
+    abreast: int = 1
+    """The rows that lie side by side in each stage: one, those that do so in `src`, or all."""
+    max_widths: tuple[int, ...] = ()
+    sum_widths: tuple[int, ...] = ()
+    """The numbers of partial results, as in `Fold`."""
+    overlap: bool = False
+    """May the last step of the maximum overlap the one before?"""
+    classic: Target | None = None
+    """Pass the values through the temporaries of ACL's kernels for this target."""
+
+
+@dataclass(frozen=True)
+class Softmax(Operator):
+    """`exp(beta * src) / sum(exp(beta * src))` along `axis`, or with `log` its logarithm."""
+
+    name = "softmax"
+    _operands = ("src",)
+    _shape_mismatch = "Tensors have different shapes"
+
+    src: TensorInfo
+    dst: TensorInfo = INFERRED
+    beta: float = 1.0
+    axis: int = -1
+    log: bool = False
+
+    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+        kernels = softmax_kernels.opencl if Target.parse(target).opencl else softmax_kernels.neon
+        return kernels(self.src, self.dst, self._rows().axis)
+
+    def _configure(self) -> None:
+        src, rank = self.src, len(self.src.shape)
+        self._set(
+            beta=parse.real("beta", self.beta),
+            axis=parse.integer(f"axis, for shape {src.shape},", self.axis, -rank, rank - 1),
+            log=parse.boolean("log", self.log),
+        )
+        checks.supported((*FLOATS, *ASYMMETRIC, DataType.QS8, DataType.QS16), src=src)
+        checks.same_type(src=src, dst=self.dst if self.dst.dtype else None)
+        self._infer_dst(src.shape, dtype=src.dtype, layout=src.layout, **self._default_meaning())
+        if src.dtype.is_quantized:
+            checks.scaled(src=src)
+            require(
+                self.dst.scales[0] >= FINEST_SCALE,
+                f"the scale of dst must be at least 2**-24, not {self.dst.scale}",
+            )
+
+    def _default_meaning(self) -> dict[str, Any]:
+        """ACL's, except for unsigned log-softmax, where ACL's can hold no negative number."""
+        dtype = self.src.dtype
+        if dtype.is_fixed_point:
+            position = self.src.fixed_point_position
+            require(
+                position is not None, f"src is {dtype.name}, so it needs a fixed_point_position"
+            )
+            return {"fixed_point_position": position}
+        if dtype.is_float:
+            return {}
+        least, greatest = dtype.limits
+        scale, zero_point = (1 / 16, greatest) if self.log else (1 / 256, least)
+        return {"scale": scale, "zero_point": zero_point}
+
+    @property
+    def _arithmetic(self) -> Arithmetic:
+        kind = Floats if self.src.dtype.is_float else Integers
+        return kind(self.src, self.dst, self.beta, self.log)
+
+    def _rows(self, abreast: int = 1) -> Rows:
+        return Rows(self.src.shape, self.axis % len(self.src.shape), abreast)
+
+    def _tables(self) -> dict[str, np.ndarray]:
+        return self._arithmetic.tables()
+
+    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        layout = layout or Layout()
+        math, rows = self._arithmetic, self._rows(layout.abreast)
+        keep = softmax_kernels.Temporaries(
+            self.stages(layout.classic) if layout.classic else (), rows
+        )
+
+        x = rows.each_element("x", lambda *place: math.load(tensors["src"](*rows.indices(*place))))
+        max_fold = Fold(layout.max_widths, overlap=layout.overlap)
+        top = keep.per_row("max", rows.reduce("top", x, math.higher, math.lowest(), max_fold))
+
+        weights = rows.each_element(
+            "weights", lambda g, k, i: math.weight(x(g, k, i), top(g, i), tensors)
+        )
+        total = rows.reduce(
+            "total",
+            lambda *place: weights(*place).astype(math.total_type),
+            operator.add,
+            tirx.const(0, math.total_type),
+            Fold(layout.sum_widths, SUM_DEPTH if self.src.dtype.is_float else None),
+        )
+        normaliser = keep.per_row(
+            "sum", rows.each_row("normaliser", lambda *row: math.normaliser(total(*row)))
+        )
+
+        def log_weight(group: Expr, position: Expr, row: Expr) -> Expr:
+            return math.log_weight(x(group, position, row), top(group, row))
+
+        terms = keep.per_element("tmp", log_weight if self.log else weights)
+        result = rows.each_element(
+            "result", lambda g, k, i: math.result(terms(g, k, i), normaliser(g, i))
+        )
+        return stage(name, self.dst.shape, lambda *i: result(*rows.place(*i)), len(self.src.shape))

@@ -1,0 +1,36 @@
+"""What the two convolutions share: an image, filters, and the path of one over the other."""
+
+from functools import cached_property
+from typing import Any
+
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.sliding.spatial import Image, Sliding, image_of
+from tvm_acl.ops.sliding.taps import require_layout
+
+
+class Convolution:
+    src: TensorInfo
+    weights: TensorInfo
+    dst: TensorInfo
+    stride: Any
+    pad: Any
+    dilation: Any
+
+    @cached_property
+    def image(self) -> Image:
+        return image_of(self.src)
+
+    @cached_property
+    def filters(self) -> Image:
+        """The weights, as a batch of small images."""
+        return image_of(self.weights.replace(layout=self.src.layout), "weights")
+
+    @cached_property
+    def sliding(self) -> Sliding:
+        kernel = self.filters.height, self.filters.width
+        return Sliding.over(self.image, kernel, self.stride, self.pad, self.dilation)
+
+    def _geometry(self) -> dict[str, Any]:
+        """The parameters in their canonical form, once the tensors' layouts are found to agree."""
+        require_layout(self.image, weights=self.weights, dst=self.dst)
+        return {name: getattr(self.sliding, name) for name in ("stride", "pad", "dilation")}

@@ -1,0 +1,92 @@
+"""DepthwiseConvolution: each channel is convolved with filters of its own."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import te
+
+from tvm_acl.core import parse
+from tvm_acl.core.errors import require
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.arithmetic import requantize
+from tvm_acl.ops.arithmetic.activation import activate
+from tvm_acl.ops.indexing import Expr
+from tvm_acl.ops.matmul.weighted import Weighted
+from tvm_acl.ops.operator import INFERRED, Tensors
+from tvm_acl.ops.single_kernel import SingleKernel
+from tvm_acl.ops.sliding.convolution import Convolution
+from tvm_acl.ops.sliding.depthwise_sums import Direct, Words
+from tvm_acl.ops.sliding.spatial import Image
+from tvm_acl.ops.sliding.taps import image_stage, image_tensor
+
+
+@dataclass(frozen=True)
+class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
+    """`weights` are HWC for an NHWC `src`, and CHW for NCHW; C is the output's channels.
+
+    Output channel `c * depth_multiplier + m` is the `m`th that reads input channel `c`.
+    """
+
+    name = "depthwise_convolution"
+    _operands = ("src", "weights", "bias")
+
+    src: TensorInfo
+    weights: TensorInfo
+    bias: TensorInfo | None = None
+    dst: TensorInfo = INFERRED
+    stride: Any = 1
+    pad: Any = 0
+    dilation: Any = 1
+    depth_multiplier: int = 1
+    activation: Any = None
+
+    @property
+    def output(self) -> Image:
+        height, width = self.sliding.output
+        return self.image._replace(height=height, width=width, channels=self.filters.channels)
+
+    def _configure(self) -> None:
+        image, filters = self.image, self.filters
+        multiplier = parse.integer("depth_multiplier", self.depth_multiplier, 1)
+        self._set(**self._geometry(), depth_multiplier=multiplier)
+        order = image.layout[1:]
+        require(
+            filters.batch == 1,
+            f"weights must be {order}, or 1{order}; they have shape {self.weights.shape}",
+        )
+        require(
+            filters.channels == image.channels * multiplier,
+            f"weights {self.weights.shape}, read as {order}, give {filters.channels} channels, but "
+            f"src's {image.channels} times depth_multiplier {multiplier} is "
+            f"{image.channels * multiplier}",
+        )
+        shape = self.output.shape(len(self.src.shape))
+        self._configure_layer(shape, filters.channels, filters.height * filters.width)
+
+    def _define(self, tensors: Tensors, layout: Direct | Words | None, name: str) -> te.Tensor:
+        """The blocks are those of `layout`, then "scaled" if `dst` has 8 bits, then `name`."""
+        sums = (layout or Direct()).sums(self, tensors)
+        parameters = self.requantization
+        if parameters is None:
+
+            def finished(*place: Expr) -> Expr:
+                value = activate(sums.element(*place), self.activation)
+                return value.astype(self.dst.dtype.storage)
+
+            return image_tensor(name, self.output, finished, self.dst.shape)
+
+        tables = {x: sums.per_channel(f"{x}_by_channel", tensors[x]) for x in self._tables()}
+
+        def rescaled(*place: Expr) -> Expr:
+            channel = place[-1]
+            return requantize.rescale(
+                sums.element(*place), parameters, lambda x: tables[x](channel)
+            )
+
+        scaled = image_stage("scaled", sums.image, rescaled)
+        return image_tensor(
+            name,
+            self.output,
+            lambda *place: requantize.narrow(scaled(*place), parameters, self.dst),
+            self.dst.shape,
+        )

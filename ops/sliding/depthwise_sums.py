@@ -1,0 +1,182 @@
+"""The two layouts of a depthwise convolution's sums, bias included.
+
+Each has the block "sums". Where those start from a value, "origin" holds it and "started" adds it.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from tvm import te, tirx
+
+from tvm_acl.core.arithmetic import ceil_div, round_up
+from tvm_acl.ops.arithmetic.words import dot, word_of
+from tvm_acl.ops.indexing import Element, Expr, at, guarded, stage
+from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero
+from tvm_acl.ops.operator import Tensors
+from tvm_acl.ops.sliding.spatial import Image
+from tvm_acl.ops.sliding.taps import bordered, image_stage, tap_axes, under
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+
+
+class Sums(NamedTuple):
+    element: Element
+    """By `(n, y, x, c)`."""
+    image: Image
+    """The output's, with any channels that only fill a vector."""
+    channels: int
+    """The real ones."""
+
+    def per_channel(self, name: str, element: Element) -> Element:
+        """A value for each of the image's channels."""
+        if self.image.channels == self.channels:
+            return element
+        values = stage(
+            name, (self.image.channels,), lambda c: guarded([c < self.channels], element(c))
+        )
+        return lambda c: values(c)
+
+
+@dataclass(frozen=True)
+class Direct:
+    """One multiplication for each tap, read straight from `src`.
+
+    8-bit operands lose their zero points in 16 bits. The block "filters" holds such weights.
+    """
+
+    float_type: str = "float32"
+    """What floats are summed in."""
+
+    def sums(self, op: "DepthwiseConvolution", tensors: Tensors) -> Sums:
+        floats = op.src.dtype.is_float
+        factor, total = (self.float_type,) * 2 if floats else ("int16", "int32")
+        src = bordered(op.image, op.sliding, _source(op, tensors, factor), 0)
+        weights = _weights(op, tensors, factor)
+        if factor != op.weights.dtype.storage:
+            weights = image_stage("filters", op.filters, weights)
+        taps = tap_axes(*op.sliding.kernel)
+
+        def element(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
+            value = src(n, *under(op.sliding, (y, x), taps), c)
+            return te.sum(value.astype(total) * weights(0, *taps, c).astype(total), taps)
+
+        sums = Sums(image_stage("sums", op.output, element), op.output, op.output.channels)
+        if "bias" not in tensors:
+            return sums
+        return _started(sums, lambda c: at(tensors["bias"], c).astype(total))
+
+
+@dataclass(frozen=True)
+class Words:
+    """For 8-bit NHWC: one dot product for each `depth` taps of a column of the kernel.
+
+    The block "image" stacks `depth` input rows into a row of words, border included. "filters"
+    does the same to the weights, with zeros for the rows that the kernel lacks. Where there is
+    room for those, a `band` of output rows shares its words, each with the weights shifted down.
+
+    Zero points follow the algebra of quantized_product.py.
+    """
+
+    depth: int
+    band: int
+    """Over 1 only if the stride and the dilation are equal along y."""
+    lanes: int
+    """The channels are padded to a multiple of this."""
+
+    @property
+    def part_type(self) -> str:
+        return f"int{32 // self.depth}"
+
+    def stacks(self, op: "DepthwiseConvolution") -> int:
+        """The rows of words that a band reads."""
+        return ceil_div(op.filters.height + self.band - 1, self.depth)
+
+    def sums(self, op: "DepthwiseConvolution", tensors: Tensors) -> Sums:
+        output = op.output._replace(channels=round_up(op.output.channels, self.lanes))
+        za, zb = (recoded_zero(info, self.part_type) for info in op.factors)
+        weights = _weights(op, tensors, self.part_type)
+        image, filters = self._image(op, tensors, output), self._filters(op, weights, output)
+        stack, kx = taps = tap_axes(self.stacks(op), op.filters.width)
+
+        def element(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
+            band, row = y // self.band, y % self.band
+            word = image(n, band, stack, x * op.stride[1] + kx * op.dilation[1], c)
+            term = dot(word, filters(row, stack, kx, c), self.depth)
+            if zb:
+                zero = tirx.const(zb, self.part_type)
+                term -= dot(word, self._column(op, row, stack, lambda _: zero), self.depth)
+            return te.sum(term, taps)
+
+        sums = Sums(image_stage("sums", output, element), output, op.output.channels)
+        every = tap_axes(*op.sliding.kernel)
+        totals = stage(
+            "filter_sums",
+            (sums.channels,),
+            lambda c: te.sum(weights(0, *every, c).astype("int32") - zb, every),
+        )
+
+        def offset(c: Expr) -> Expr:
+            bias = at(tensors["bias"], c) if "bias" in tensors else tirx.const(0, "int32")
+            return guarded([c < sums.channels], bias - za * totals(c) if za else bias)
+
+        start = stage("start", (output.channels,), offset)
+        return _started(sums, lambda c: start(c))
+
+    def _image(self, op: "DepthwiseConvolution", tensors: Tensors, output: Image) -> te.Tensor:
+        """[n, band, stack, x, channel]."""
+        image, sliding = op.image, op.sliding
+        source = _source(op, tensors, self.part_type)
+        zero, rows = recoded_zero(op.src, self.part_type), op.filters.height + self.band - 1
+        used = min(rows, self.depth)
+
+        def element(n: Expr, band: Expr, stack: Expr, x: Expr, c: Expr) -> Expr:
+            def part(row: int) -> Expr:
+                y = under(sliding, (band * self.band, 0), (stack * self.depth + row, 0))[0]
+                column = x - sliding.pad[1][0]
+                inside = [y >= 0, y < image.height, column >= 0, column < image.width]
+                inside.append(output.channels == op.output.channels or c < op.output.channels)
+                return guarded(inside, source(n, y, column, c), zero)
+
+            # A row that meets only zero weights may be any that is at hand.
+            return word_of([part(min(row, used - 1)) for row in range(self.depth)])
+
+        bands = ceil_div(output.height, self.band)
+        shape = (image.batch, bands, self.stacks(op), sliding.reach[1], output.channels)
+        return stage("image", shape, element)
+
+    def _filters(self, op: "DepthwiseConvolution", weights: Element, output: Image) -> te.Tensor:
+        """[row of the band, stack, kx, channel]."""
+
+        def element(row: Expr, stack: Expr, kx: Expr, c: Expr) -> Expr:
+            word = self._column(op, row, stack, lambda ky: weights(0, ky, kx, c))
+            return guarded([c < op.output.channels], word)
+
+        shape = (self.band, self.stacks(op), op.filters.width, output.channels)
+        return stage("filters", shape, element)
+
+    def _column(self, op: "DepthwiseConvolution", row: Expr, stack: Expr, tap: Element) -> Expr:
+        """The word of `tap(ky)` that meets a stack, for one row of the band."""
+        rows = (stack * self.depth + part - row for part in range(self.depth))
+        return word_of([guarded([ky >= 0, ky < op.filters.height], tap(ky)) for ky in rows])
+
+
+def _source(op: "DepthwiseConvolution", tensors: Tensors, dtype: str) -> Element:
+    """By the output's channel."""
+
+    def element(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
+        place = op.image.index(n, y, x, c // op.depth_multiplier)
+        return recode(at(tensors["src"], *place), op.src, dtype)
+
+    return element
+
+
+def _weights(op: "DepthwiseConvolution", tensors: Tensors, dtype: str) -> Element:
+    return lambda *x: recode(at(tensors["weights"], *op.filters.index(*x)), op.weights, dtype)
+
+
+def _started(sums: Sums, start: Element) -> Sums:
+    """In the one form that `fuse_reduction_epilogue` turns into the sums' initial value."""
+    origin = image_stage("origin", sums.image, lambda *place: start(place[-1]))
+    started = image_stage("started", sums.image, lambda *x: origin(*x) + sums.element(*x))
+    return sums._replace(element=started)

@@ -1,0 +1,167 @@
+"""GEMMConvolution: a 2-D convolution as a matrix product of pixels by filters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import te
+
+from tvm_acl.core import parse
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.classic.col2im import Col2Im
+from tvm_acl.ops.classic.epilogues import MergeGroups
+from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
+from tvm_acl.ops.classic.im2col import Im2Col
+from tvm_acl.ops.classic.weights_reshape import WeightsReshape
+from tvm_acl.ops.function import Pipeline
+from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unravel
+from tvm_acl.ops.matmul.product import Extents, Product, Tiling
+from tvm_acl.ops.matmul.quantized_product import recoded_zero
+from tvm_acl.ops.matmul.weighted import WeightedProduct
+from tvm_acl.ops.operator import INFERRED, Tensors
+from tvm_acl.ops.sliding.convolution import Convolution
+from tvm_acl.ops.sliding.spatial import Pair
+from tvm_acl.ops.sliding.winograd import Winograd
+
+
+@dataclass(frozen=True)
+class GEMMConvolution(Convolution, WeightedProduct):
+    """`weights` are OHWI for an NHWC `src`, and OIHW for NCHW; I is the channels of one group.
+
+    `fast_math` allows Winograd's algorithm, which rounds more coarsely.
+    """
+
+    name = "gemm_convolution"
+    _operands = ("src", "weights", "bias")
+
+    src: TensorInfo
+    weights: TensorInfo
+    bias: TensorInfo | None = None
+    dst: TensorInfo = INFERRED
+    stride: Any = 1
+    pad: Any = 0
+    dilation: Any = 1
+    groups: int = 1
+    activation: Any = None
+    fast_math: bool = False
+
+    @property
+    def extents(self) -> Extents:
+        """A batch for each group and a row for each output pixel."""
+        (height, width), filters = self.sliding.output, self.filters
+        return Extents(
+            batches=self.groups,
+            rows=self.image.batch * height * width,
+            columns=filters.batch // self.groups,
+            depth=self._run * filters.channels,
+            segments=filters.height * filters.width // self._run,
+        )
+
+    @property
+    def copies_image(self) -> bool:
+        """Unless each output pixel reads just the adjacent channels of one input pixel."""
+        pointwise = self.sliding.kernel == (1, 1) and self.sliding.pad == ((0, 0), (0, 0))
+        return not (pointwise and self.image.layout == "NHWC")
+
+    @property
+    def _run(self) -> int:
+        """The taps that are adjacent in the copied image."""
+        return self.filters.width if self.sliding.dilation[1] == 1 else 1
+
+    def _configure(self) -> None:
+        image, filters, sliding = self.image, self.filters, self.sliding
+        groups = parse.integer("groups", self.groups, 1)
+        self._set(**self._geometry(), groups=groups)
+        self._set(fast_math=parse.boolean("fast_math", self.fast_math))
+        order = "OHWI" if image.layout == "NHWC" else "OIHW"
+        require(
+            filters.channels * groups == image.channels,
+            f"weights {self.weights.shape}, read as {order}, "
+            f"take {filters.channels} channels in each of {groups} group(s), "
+            f"but src has {image.channels}",
+        )
+        require(
+            filters.batch % groups == 0,
+            f"{filters.batch} output channels do not divide into {groups} groups",
+        )
+        height, width = sliding.output
+        shape = image.shape(len(self.src.shape), height=height, width=width, channels=filters.batch)
+        self._configure_layer(shape, filters.batch, self.extents.terms)
+
+    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+        """The im2col matrix is never stored: "lhs" gathers it where the schedule wants it."""
+        if isinstance(layout, Winograd):
+            return layout.define(tensors, name)
+        extents, sliding, filters = self.extents, self.sliding, self.filters
+        pixels = (self.image.batch, *sliding.output)
+        taps = (filters.height, filters.width // self._run)
+        copies = self.copies_image
+        source = self._copied_image(tensors["src"], layout, sliding.reach) if copies else None
+        src = self._recoded(lambda *x: at(tensors["src"], *x), layout)
+
+        def lhs(group: Expr, i: Expr, segment: Expr, k: Expr) -> Expr:
+            (n, *position), tap = unravel(i, pixels), unravel(segment, taps)
+            y, x = (position[a] * sliding.stride[a] + tap[a] * sliding.dilation[a] for a in (0, 1))
+            if source is None:
+                return src(n, y, x, group * filters.channels + k)
+            return source(group, n, y, x * filters.channels + k)
+
+        def rhs(group: Expr, segment: Expr, k: Expr, j: Expr) -> Expr:
+            (y, x), (along, c) = unravel(segment, taps), unravel(k, (self._run, filters.channels))
+            place = filters.index(group * extents.columns + j, y, x + along, c)
+            return at(tensors["weights"], *place)
+
+        product = Product(extents, lhs, rhs, lhs_has_slack=copies)
+        result = stage("result", extents[:3], self._outputs(product, tensors, layout, grouped=True))
+
+        def renamed(*indices: Expr) -> Expr:
+            *pixel, channel = self.image.coordinates(*indices)
+            group, column = unravel(channel, (extents.batches, extents.columns))
+            return result(group, ravel(pixel, pixels), column)
+
+        return stage(name, self.dst.shape, renamed, rank=4)
+
+    def _copied_image(self, tensor: te.Tensor, tiling: Tiling | None, size: Pair) -> Element:
+        """The block "image", [group, n, y, x and channel]: padded with real zeros, and recoded.
+
+        Rows end in enough slack that the last pixel's last step of depth can be loaded whole.
+        """
+        image, channels = self.image, self.filters.channels
+        ((top, _), (left, _)), (height, width) = self.sliding.pad, size
+        slack = -self.extents.depth % tiling.step_depth if tiling else 0
+        zero = recoded_zero(self.src, self._lhs_type(tiling))
+        src = self._recoded(lambda *x: at(tensor, *image.index(*x)), tiling)
+
+        def element(group: Expr, n: Expr, y: Expr, along: Expr) -> Expr:
+            y, along = y - top, along - left * channels
+            inside = [y >= 0, y < image.height, along >= 0, along < image.width * channels]
+            x, c = along // channels, along % channels
+            return guarded(inside, src(n, y, x, group * channels + c), zero)
+
+        shape = (self.groups, image.batch, height, width * channels + slack)
+        copy = stage("image", shape, element)
+        return lambda *indices: copy(*indices)
+
+    def _pipeline(self, target: Target) -> Pipeline:
+        pipeline, sliding, groups = Pipeline(self), self.sliding, self.groups
+        filters = pipeline.view("filters", "weights", self.filters.shape())
+        b = pipeline.add(WeightsReshape, "reshaped", {"src": filters}, groups=groups)
+        if not self.copies_image and sliding.stride == (1, 1) and groups == 1:
+            batch, height, width, channels, _ = self.image
+            a = pipeline.view("pixels", "src", (batch, 1, height * width, channels))
+        else:
+            geometry = {x: getattr(sliding, x) for x in ("kernel", "stride", "pad", "dilation")}
+            a = pipeline.add(Im2Col, "columns", {"src": "src"}, groups=groups, **geometry)
+
+        # NHWC is already a matrix of pixels by channels, so the product is written as an image.
+        nhwc = self.image.layout == "NHWC"
+        matrix = (self.image.batch, 1, sliding.output[0] * sliding.output[1], self.filters.batch)
+        last = add_sums(pipeline, a, b, self.dst.shape if nhwc and groups == 1 else None)
+        if groups > 1:
+            shape = self.dst.shape if nhwc else matrix
+            last = pipeline.add(MergeGroups, "merged", {"src": last}, shape=shape)
+        last = add_layer_epilogue(pipeline, self, last)
+        if not nhwc:
+            pipeline.add(Col2Im, "convolved", {"src": last}, convolved=sliding.output)
+        return pipeline.ending_in_dst()

@@ -1,0 +1,56 @@
+"""Reading an image through a sliding window, for operators that keep channels apart."""
+
+from collections.abc import Sequence
+
+from tvm import te
+
+from tvm_acl.core.errors import require
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.indexing import Element, Expr, guarded, stage
+from tvm_acl.ops.sliding.spatial import Image, Sliding
+
+
+def require_layout(image: Image, **tensors: TensorInfo) -> None:
+    for name, info in tensors.items():
+        require(
+            info.layout in (None, image.layout),
+            f"src is {image.layout}, but {name} is {info.layout}",
+        )
+
+
+def tap_axes(rows: int, columns: int) -> list[Expr]:
+    return [te.reduce_axis((0, rows), "ky"), te.reduce_axis((0, columns), "kx")]
+
+
+def under(sliding: Sliding, position: Sequence[Expr], tap: Sequence[Expr]) -> list[Expr]:
+    """The `(y, x)` of the image that lies under a tap. It may be in the border."""
+    return [
+        position[a] * sliding.stride[a] + tap[a] * sliding.dilation[a] - sliding.pad[a][0]
+        for a in (0, 1)
+    ]
+
+
+def bordered(image: Image, sliding: Sliding, element: Element, border: float) -> Element:
+    """`element(n, y, x, c)`, or `border` outside the image. Only edges in reach are tested."""
+    sizes = image.height, image.width
+
+    def read(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
+        inside = []
+        for index, size, (before, _), reach in zip(
+            (y, x), sizes, sliding.pad, sliding.reach, strict=True
+        ):
+            inside += [before == 0 or index >= 0, reach <= before + size or index < size]
+        return guarded(inside, element(n, y, x, c), border)
+
+    return read
+
+
+def image_stage(name: str, image: Image, element: Element) -> Element:
+    """A stage in the image's layout, defined and read by `(n, y, x, c)`."""
+    tensor = image_tensor(name, image, element, image.shape())
+    return lambda *place: tensor(*image.index(*place))
+
+
+def image_tensor(name: str, image: Image, element: Element, shape: Sequence[int]) -> te.Tensor:
+    """`shape` is the image's, give or take leading 1s."""
+    return stage(name, shape, lambda *indices: element(*image.coordinates(*indices)), rank=4)

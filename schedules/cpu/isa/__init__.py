@@ -1,0 +1,40 @@
+"""What each instruction set offers: its vectors, its registers and its multiply-accumulates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tvm_acl.core.target import Target
+from tvm_acl.ops.arithmetic import primitives
+from tvm_acl.ops.indexing import dtype_of
+from tvm_acl.schedules.cpu.isa import neon, x86
+from tvm_acl.schedules.cpu.isa.instruction import Instruction, llvm
+
+primitives.saturating_add.lower("llvm", lambda x, y: llvm("sadd.sat", dtype_of(x), x, y))
+
+
+@dataclass(frozen=True)
+class Isa:
+    vector_bytes: int
+    registers: int
+    by_lane: bool
+    """Can a multiply take its scalar from a lane? If not, each scalar is a load of its own."""
+    instructions: tuple[Instruction, ...]
+    """Best first, within each kind of operand."""
+
+    def lanes(self, dtype: str) -> int:
+        return self.vector_bytes // np.dtype(dtype).itemsize
+
+    def step(self, instruction: Instruction) -> int:
+        """The units of depth that one load of the left operand can bring."""
+        unit = instruction.unit
+        return self.lanes(instruction.lhs_type) // (unit.rows * unit.depth) if self.by_lane else 1
+
+
+def isa_of(target: Target) -> Isa:
+    features = target.features
+    if target.arch == "aarch64":
+        return Isa(16, 32, True, neon.instructions(target.cpu, features))
+    wide = {"avx512f", "avx512bw", "avx512vl"} <= features
+    vector_bytes = 64 if wide else 32 if "avx2" in features else 16
+    return Isa(vector_bytes, 32 if wide else 16, False, x86.instructions(features, vector_bytes))

@@ -1,0 +1,122 @@
+"""A multiply-accumulate instruction, as data and as a tensor intrinsic."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import tvm
+from tvm import s_tir, tirx
+from tvm.ir import Range
+
+from tvm_acl.ops.arithmetic.primitives import element_type, lanes
+from tvm_acl.ops.indexing import Expr
+from tvm_acl.ops.matmul.product import Unit
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """`sums[r, c] += lhs[r, d] * rhs[c, d]` over one `unit`, with each of the three in a vector."""
+
+    name: str
+    unit: Unit
+    lhs_type: str
+    rhs_type: str
+    sum_type: str
+    emit: Callable[[Expr, Expr, Expr], Expr] | None = None
+    """The new sums from `(sums, lhs, rhs)`; None where LLVM finds the instruction by itself."""
+    slots: int = 1
+    """The vector issue slots that it takes."""
+    spare_registers: int = 0
+    """For products on their way to a separate addition."""
+    row_slots: float = 0
+    """For each row of a tile, to spread its left operand over a vector."""
+
+    @property
+    def along_depth(self) -> bool:
+        """Do its lanes run along the depth, where all others' run along the columns?"""
+        return self.unit.columns == 1
+
+    @property
+    def widens_rhs(self) -> bool:
+        """Is the right operand stored in half the bits that the multiplier takes?"""
+        return (self.lhs_type, self.rhs_type) == ("int16", "int8")
+
+
+def llvm(name: str, dtype: str, *operands: Expr) -> Expr:
+    return tirx.call_llvm_pure_intrin(dtype, f"llvm.{name}", *operands)
+
+
+def compiling_for(feature: str) -> bool:
+    """While a primitive is lowered: does the target have this feature?"""
+    target = tvm.target.Target.current(allow_none=True)
+    if target is None:
+        return False
+    baseline = "neon" if "aarch64" in str(target.attrs.get("mtriple")) else "sse2"
+    return feature == baseline or f"+{feature}" in target.attrs.get("mattr", ())
+
+
+def repeated(word: Expr, count: int) -> Expr:
+    """A vector of two or four bytes in all, `count` times over."""
+    dtype = element_type(word)
+    whole = tirx.reinterpret(f"int{8 * np.dtype(dtype).itemsize * lanes(word)}", word)
+    return tirx.reinterpret(f"{dtype}x{lanes(word) * count}", tirx.Broadcast(whole, count))
+
+
+def pieces(vector: Expr, count: int) -> list[Expr]:
+    """A vector, cut into ones of `count` lanes."""
+    firsts = range(0, lanes(vector), count)
+    return [tirx.Shuffle([vector], list(range(first, first + count))) for first in firsts]
+
+
+@functools.cache
+def intrinsic(instruction: Instruction) -> str:
+    """Register the instruction for `tensorize`, and return the name to use."""
+    name = f"acl.{instruction.name}.{instruction.unit.columns}"
+    meaning, call = _over_unit(instruction, _meaning), _over_unit(instruction, _call)
+    s_tir.TensorIntrin.register(name, meaning, call, override=True)
+    return name
+
+
+def _over_unit(instruction: Instruction, body: Callable[..., tirx.Stmt]) -> tirx.PrimFunc:
+    rows, columns, depth = instruction.unit
+    row_axis = (rows,) if rows > 1 else ()  # a loop of one iteration would spoil the match
+    sums, lhs, rhs = (
+        tirx.decl_buffer(shape, dtype, name, offset_factor=1, data_alignment=1, scope="global")
+        for name, shape, dtype in (
+            ("sums", (*row_axis, columns), instruction.sum_type),
+            ("lhs", (*row_axis, depth), instruction.lhs_type),
+            ("rhs", (columns, depth), instruction.rhs_type),
+        )
+    )
+    whole = [tirx.BufferRegion(x, [Range(0, n) for n in x.shape]) for x in (sums, lhs, rhs)]
+    root = s_tir.SBlock([], whole, whole[:1], "root", body(instruction, sums, lhs, rhs))
+    function = tirx.PrimFunc([sums, lhs, rhs], s_tir.SBlockRealize([], True, root))
+    return function.with_attr("s_tir", True)
+
+
+def _meaning(instruction: Instruction, sums: Expr, lhs: Expr, rhs: Expr) -> tirx.Stmt:
+    axes = [tirx.IterVar(Range(0, n), "v", tirx.IterVar.DataPar) for n in sums.shape]
+    axes.append(tirx.IterVar(Range(0, lhs.shape[-1]), "d", tirx.IterVar.CommReduce))
+    *r, c, d = (axis.var for axis in axes)
+    places = [(sums, [*r, c]), (lhs, [*r, d]), (rhs, [c, d])]
+    total, left, right = (tirx.BufferLoad(*place).astype(instruction.sum_type) for place in places)
+    points = [tirx.BufferRegion(x, [Range.from_min_extent(i, 1) for i in at]) for x, at in places]
+    update = tirx.BufferStore(sums, total + left * right, [*r, c])
+    loops = [tirx.Var("i", "int32") for _ in axes]
+    nest = s_tir.SBlockRealize(
+        loops, True, s_tir.SBlock(axes, points, points[:1], "update", update)
+    )
+    for loop, axis in zip(loops[::-1], axes[::-1], strict=True):
+        nest = tirx.For(loop, 0, axis.dom.extent, tirx.ForKind.SERIAL, nest)
+    return nest
+
+
+def _call(instruction: Instruction, sums: Expr, lhs: Expr, rhs: Expr) -> tirx.Stmt:
+    def everything(buffer: Expr) -> list[Expr]:
+        return [0] * (len(buffer.shape) - 1) + [tirx.Ramp(0, 1, math.prod(map(int, buffer.shape)))]
+
+    assert instruction.emit is not None
+    vectors = (tirx.BufferLoad(buffer, everything(buffer)) for buffer in (sums, lhs, rhs))
+    return tirx.BufferStore(sums, instruction.emit(*vectors), everything(sums))

@@ -1,0 +1,58 @@
+"""The multiply-accumulates of x86-64 at each vector width, and its way to requantize."""
+
+import functools
+from collections.abc import Collection
+
+from tvm import tirx
+
+from tvm_acl.ops.arithmetic import primitives
+from tvm_acl.ops.indexing import Expr, dtype_of
+from tvm_acl.ops.matmul.product import Unit
+from tvm_acl.schedules.cpu.isa.instruction import Instruction, compiling_for, llvm, repeated
+
+_PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+
+
+@functools.cache
+def instructions(features: Collection[str], vector_bytes: int) -> tuple[Instruction, ...]:
+    words = vector_bytes // 4
+    vector = f"int32x{words}"
+
+    def vpdpbusd(sums: Expr, lhs: Expr, rhs: Expr) -> Expr:
+        name = f"x86.avx512.vpdpbusd.{vector_bytes * 8}"
+        return llvm(name, vector, sums, repeated(lhs, words), rhs)
+
+    def pmaddwd(sums: Expr, lhs: Expr, rhs: Expr) -> Expr:
+        rhs = primitives.convert(rhs, "int16")
+        return sums + llvm(f"x86.{_PMADDWD[vector_bytes]}", vector, repeated(lhs, words), rhs)
+
+    unfused = int("fma" not in features)
+    floats = "float32", "float32", "float32", None, 1 + unfused, unfused
+    pairs = Unit(1, words, 2)
+    always = (
+        Instruction("fma", Unit(1, words, 1), *floats),
+        Instruction("fma.depth", Unit(1, 1, words), *floats),
+        Instruction("pmaddwd", pairs, "int16", "int16", "int32", pmaddwd, spare_registers=1),
+        Instruction("pmaddwd.s8", pairs, "int16", "int8", "int32", pmaddwd, spare_registers=1),
+    )
+    vnni = Instruction("vpdpbusd", Unit(1, words, 4), "uint8", "int8", "int32", vpdpbusd)
+    has_vnni = "avx512vnni" in features or ("avxvnni" in features and vector_bytes < 64)
+    return (vnni, *always) if has_vnni else always
+
+
+def _multiply_q31(x: Expr, multiplier: Expr) -> Expr:
+    """pmuldq multiplies the even lanes. With the odd ones shifted there, no lane need move far."""
+    if not compiling_for("sse2") or primitives.lanes(x) < 4 or primitives.lanes(x) % 2:
+        return None
+    count = primitives.lanes(x) // 2
+    pairs = [tirx.reinterpret(f"int64x{count}", words) for words in (x, multiplier)]
+
+    def rounded_product(up: int) -> Expr:
+        left, right = (pair << up >> 32 for pair in pairs)
+        return tirx.reinterpret(f"uint64x{count}", left * right + (1 << 30))
+
+    even, odd = rounded_product(32) >> 31, rounded_product(0) << 1
+    return tirx.reinterpret(dtype_of(x), even << 32 >> 32 | odd >> 32 << 32)
+
+
+primitives.multiply_q31.lower("llvm", _multiply_q31)

@@ -1,0 +1,246 @@
+"""The knobs of the GEMM core, their defaults, and the space that tuning searches."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from tvm_acl.core import parse
+from tvm_acl.core.arithmetic import ceil_div, round_up
+from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.ops.matmul.product import Extents, Tiling
+from tvm_acl.ops.matmul.quantized_product import recoded_zero
+from tvm_acl.schedules.cpu.isa import Isa, isa_of
+from tvm_acl.schedules.cpu.isa.instruction import Instruction
+from tvm_acl.schedules.cpu.matmul.tiles import ranked_tiles
+from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
+
+HALF_TERMS = 256
+"""The most terms that are summed in F16 before the sum is widened."""
+_MAX_TILE = 1024
+_FAR_BYTES = 10
+"""What the last level of cache delivers in one issue slot."""
+_PACK_RHS = ("ahead", "by_block", "never")
+_PARALLEL = ("rows", "columns", "batches")
+
+
+@dataclass(frozen=True)
+class ProductKnobs:
+    instruction: str
+    tile: tuple[int, int]
+    """The rows and columns of sums that stay in registers."""
+    unroll: int
+    """Steps of depth in one iteration of the innermost loop."""
+    pack_lhs: bool
+    """Copy each panel of the left operand before use, rather than read it in place."""
+    block_columns: int = field(metadata=UNMODELLED)
+    """The width of the part of the right operand that stays in L2. 0 is all of it."""
+    block_depth: int = field(metadata=UNMODELLED)
+    """The depth that a tile sums at a time. 0 is all of it."""
+    block_rows: int = field(metadata=UNMODELLED)
+    """With `block_depth`: the rows whose sums wait in memory. 0 is all of them."""
+    pack_rhs: Literal["ahead", "by_block", "never"] = field(metadata=UNMODELLED)
+    parallel: Literal["rows", "columns", "batches"] = field(metadata=UNMODELLED)
+
+
+def operands(op: Any) -> tuple[Any, Any]:
+    """Every operator on the core takes its left and right operands first."""
+    lhs, rhs, *_ = op.inputs.values()
+    return lhs, rhs
+
+
+def usable_instructions(op: Any, target: Target) -> dict[str, Instruction]:
+    dtype = operands(op)[0].dtype
+    sums = {DataType.F32: ["float32"], DataType.F16: ["float16", "float32"]}.get(dtype, ["int32"])
+    return {each.name: each for each in isa_of(target).instructions if each.sum_type in sums}
+
+
+def instruction_of(op: Any, target: Target, knobs: ProductKnobs) -> Instruction:
+    usable = usable_instructions(op, target)
+    return usable[parse.choice(f"instruction for {target}", knobs.instruction, usable)]
+
+
+def tiling_of(op: Any, target: Target, knobs: ProductKnobs) -> Tiling:
+    """The layout that the knobs ask for, once they are found usable."""
+    instruction = instruction_of(op, target, knobs)
+    unit, tile = instruction.unit, parse.integers("knob tile", knobs.tile, 1)
+    require(
+        len(tile) == 2 and tile[0] % unit.rows == tile[1] % unit.columns == 0,
+        f"knob tile must be (rows, columns) in multiples of {unit[:2]} for {instruction.name}",
+    )
+    require(tile[0] * tile[1] <= _MAX_TILE, f"knob tile must hold at most {_MAX_TILE} sums")
+    parse.integer("knob unroll", knobs.unroll, 1, 16)
+    for name in ("block_columns", "block_depth", "block_rows"):
+        parse.integer(f"knob {name}", getattr(knobs, name), 0)
+    require(knobs.pack_rhs in _PACK_RHS, f"knob pack_rhs must be one of {_PACK_RHS}")
+    require(knobs.parallel in _PARALLEL, f"knob parallel must be one of {_PARALLEL}")
+    step = step_of(isa_of(target), instruction, op.extents)
+    types = instruction.lhs_type, instruction.rhs_type, instruction.sum_type
+    spread = isa_of(target).by_lane and op.extents.rows > tile[0] > 1
+    if instruction.along_depth:
+        return Tiling(tile[0], tile[1], unit, *types, along_depth=True)
+    tiling = Tiling(tile[0], tile[1], unit, *types, step, spread_start=spread)
+    return dataclasses.replace(
+        tiling, depth_block=depth_block(op.extents, tiling, knobs.block_depth)
+    )
+
+
+def step_of(isa: Isa, instruction: Instruction, extents: Extents) -> int:
+    """A full vector of the left operand, unless half of one covers the depth."""
+    step = isa.step(instruction)
+    while step > 1 and step // 2 * instruction.unit.depth >= extents.depth:
+        step //= 2
+    return step
+
+
+def depth_block(extents: Extents, tiling: Tiling, wanted: int) -> int:
+    """The steps in each of equal blocks that are at most `wanted` deep; 0 for no blocks."""
+    if tiling.sum_type == "float16":
+        wanted = min(wanted or HALF_TERMS, HALF_TERMS)
+    if not wanted or extents.terms <= wanted:
+        return 0
+    steps = ceil_div(extents.depth, tiling.step_depth)
+    return ceil_div(steps, ceil_div(steps, max(1, wanted // tiling.step_depth)))
+
+
+def default_knobs(job: Job) -> ProductKnobs:
+    """The best tile by the cost model, then blocks that fit the caches."""
+    usable = usable_instructions(job.op, job.target)
+    asked = [each for name, each in usable.items() if name == job.chosen.get("instruction")]
+    _, instruction, tile = _candidates(job, asked)[0]
+    return _around(job, instruction, tile)
+
+
+def knob_space(job: Job) -> Space:
+    default = default_knobs(job)
+    tiles = [tile for _, each, tile in _candidates(job) if each.name == default.instruction]
+    width = default.block_columns or round_up(job.op.extents.columns, default.tile[1])
+    options: dict[str, list[Any]] = {
+        "tile": tiles[:10],
+        "unroll": [1, 2, 4],
+        "pack_lhs": [False, True],
+        "block_columns": [n for n in (width // 2, width * 2) if 16 <= n < job.op.extents.columns],
+        "block_depth": [0, 256, 512] if job.op.extents.depth > 512 else [],
+        "pack_rhs": [] if default.pack_rhs == "ahead" else ["by_block", "never"],
+        "parallel": ["rows", "columns"] if job.threads > 1 else [],
+    }
+    space = {name: dict.fromkeys([getattr(default, name), *more]) for name, more in options.items()}
+    return {name: list(values) for name, values in space.items() if len(values) > 1}
+
+
+def least_cost(job: Job, cached: bool = False) -> float:
+    """In issue slots, with the default knobs. If `cached`, the right operand is at hand."""
+    cost, instruction, _ = _candidates(job)[0]
+    extents: Extents = job.op.extents
+    return (cost - cached * _fetching_cost(extents, instruction)) * extents.batches
+
+
+def _candidates(
+    job: Job, instructions: Sequence[Instruction] = ()
+) -> list[tuple[float, Instruction, tuple[int, int]]]:
+    """Of these instructions, or else of all that suit the job; cheapest first."""
+    isa, extents = isa_of(job.target), job.op.extents
+    costed = [
+        (cost + _recoding_cost(job.op, each) + _fetching_cost(extents, each), each, tile)
+        for each in instructions or _suitable_instructions(job)
+        for cost, tile in ranked_tiles(isa, each, extents, step_of(isa, each, extents))
+    ]
+    return sorted(costed, key=lambda entry: entry[0])
+
+
+def _suitable_instructions(job: Job) -> list[Instruction]:
+    """Along the depth, a right operand of several columns must be transposed, and has no blocks."""
+    columns, terms = job.op.extents.columns, job.op.extents.terms
+    narrow = columns == 1 or (_fixed_rhs(job) and columns * terms * 4 <= job.target.caches.l2 // 2)
+    usable = usable_instructions(job.op, job.target).values()
+    return [each for each in usable if narrow or not each.along_depth]
+
+
+def _fixed_rhs(job: Job) -> bool:
+    return list(job.op.inputs)[1] in job.constants
+
+
+def _recoding_cost(op: Any, instruction: Instruction) -> float:
+    """In issue slots: converting the left operand, and summing its rows for a zero point."""
+    lhs, rhs = operands(op)
+    vectors = op.extents.rows * op.extents.terms / 16
+    converted = lhs.dtype.storage != instruction.lhs_type
+    row_sums = recoded_zero(rhs, instruction.rhs_type) != 0
+    return vectors * converted + (vectors + op.extents.rows * op.extents.columns / 4) * row_sums
+
+
+def _fetching_cost(extents: Extents, instruction: Instruction) -> float:
+    """In issue slots: bringing the right operand from far away, once."""
+    return extents.columns * extents.terms * np.dtype(instruction.rhs_type).itemsize / _FAR_BYTES
+
+
+def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> ProductKnobs:
+    extents: Extents = job.op.extents
+    isa, (l1, l2), (rows, columns) = isa_of(job.target), job.target.caches, tile
+    size = np.dtype(instruction.rhs_type).itemsize
+    row_tiles, column_tiles = ceil_div(extents.rows, rows), ceil_div(extents.columns, columns)
+
+    if _fixed_rhs(job):
+        pack_rhs: Any = "ahead"
+    else:
+        pack_rhs = "by_block" if row_tiles > 2 else "never"
+
+    # A panel of the left operand stays in L1 while a block of the right one streams from L2.
+    fits = extents.terms * rows * size <= l1 and extents.terms * columns * size <= l2 // 4
+    block_depth = 0 if fits or row_tiles == 1 or instruction.along_depth else l1 // (16 * size) // 2
+    held = min(block_depth, extents.depth) or extents.terms
+    tiles_in_l2 = max(1, l2 // 2 // (held * columns * size))
+    block_rows = 0
+    if block_depth:
+        block_rows = _even_block(row_tiles, 512 // rows, job.threads) * rows
+    elif instruction.sum_type == "float16":
+        block_rows = rows  # the widened sums need to wait for no other tile
+    costly_rhs = pack_rhs == "by_block" or column_tiles > tiles_in_l2
+    parallel = _best_shared(job.threads, extents.batches, row_tiles, column_tiles, costly_rhs)
+    shares = job.threads if parallel == "columns" else 1
+    block_columns = _even_block(column_tiles, tiles_in_l2, shares) * columns
+
+    # A copy pays where loading in place takes arithmetic, and several tiles would repeat it.
+    step_depth = step_of(isa, instruction, extents) * instruction.unit.depth
+    recoded = instruction.lhs_type != operands(job.op)[0].dtype.storage
+    awkward = instruction.unit.rows > 1 or (recoded and not getattr(job.op, "copies_image", False))
+    repeated = block_columns > columns or not isa.by_lane
+    pack_lhs = awkward and repeated and held * rows * size <= l2
+    # LLVM regroups unrolled additions that are not fused with their products, and then spills.
+    unrolled = not (isa.by_lane or instruction.spare_registers or instruction.along_depth)
+    unroll = min(4, ceil_div(extents.depth, step_depth)) if unrolled else 1
+    return ProductKnobs(
+        instruction.name,
+        tile,
+        unroll,
+        pack_lhs,
+        block_columns,
+        block_depth,
+        block_rows,
+        pack_rhs,
+        parallel,
+    )
+
+
+def _even_block(tiles: int, most: int, shares: int) -> int:
+    """The tiles in each of equal blocks, whose number `shares` threads can divide."""
+    return ceil_div(tiles, round_up(ceil_div(tiles, most), shares))
+
+
+def _best_shared(threads: int, batches: int, rows: int, columns: int, costly_rhs: bool) -> Any:
+    """The axis that leaves threads idle least.
+
+    Threads that share rows each need the whole right operand: costly, if it must be packed or
+    brought from beyond L2.
+    """
+    counts = {"batches": batches, "rows": rows, "columns": columns}
+    penalty = {"rows": 0.1 if costly_rhs else 0.0, "batches": 0.0, "columns": 0.02}
+    if threads == 1:
+        return "rows"
+    return min(
+        counts, key=lambda axis: round_up(counts[axis], threads) / counts[axis] + penalty[axis]
+    )

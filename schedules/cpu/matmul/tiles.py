@@ -1,0 +1,77 @@
+"""Which register tile suits a product: a cost model, in vector issue slots."""
+
+import numpy as np
+
+from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.ops.matmul.product import Extents
+from tvm_acl.schedules.cpu.isa import Isa
+from tvm_acl.schedules.cpu.isa.instruction import Instruction
+
+_LATENCY = 10
+"""The independent sums that keep the multipliers busy."""
+_LOAD = 0.1
+"""Loads have pipes of their own, but they still take some of the front end, and of the cache."""
+_UNSHARED = 1.5
+"""Along the depth, every load of both operands is a whole vector, and often straddles two lines."""
+_WIDENING = 1.0
+_FOLDING = 8.0
+"""From a vector of partial sums to one stored result."""
+_LOOP = 1.0
+_TILE = 12.0
+_MOST_ROW_UNITS = 8
+"""Each row in flight is a stream that needs an address register and a way of L1."""
+
+
+def ranked_tiles(
+    isa: Isa, instruction: Instruction, extents: Extents, step: int
+) -> list[tuple[float, tuple[int, int]]]:
+    """Every tile that fits the registers, with the cost of the whole product; cheapest first."""
+    unit = instruction.unit
+    rows, columns = ceil_div(extents.rows, unit.rows), ceil_div(extents.columns, unit.columns)
+    depth = extents.segments * ceil_div(extents.depth, unit.depth)
+    widening = instruction.widens_rhs * _WIDENING
+
+    def tile_cost(height: int, width: int) -> float:
+        loads = (width + height / step) * (_UNSHARED if instruction.along_depth else 1)
+        each_row = width * instruction.slots + instruction.row_slots
+        busy = max(height * each_row + width * widening, loads, _LATENCY)
+        return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE + finishing(height, width)
+
+    def finishing(height: int, width: int) -> float:
+        if instruction.along_depth:
+            return height * width * _FOLDING
+        # Integer sums are narrowed eight at a time, and a lone four is awkward to store.
+        eights, rest = divmod(width * unit.columns, 8)
+        each_row = 2 * eights + 3.5 * (rest > 0)
+        return height * unit.rows * each_row * (instruction.sum_type == "int32")
+
+    def cost(height: int, width: int) -> float:
+        return sum(
+            down * across * tile_cost(h, w)
+            for down, h in _pieces(rows, height)
+            for across, w in _pieces(columns, width)
+        )
+
+    # Sums leave a tile four columns at a time.
+    widths = [w for w in range(1, 17) if w * unit.columns % 4 == 0 or instruction.along_depth]
+    widths = [w for w in widths if w <= columns + (unit.columns > 1)] or widths[:1]
+    return sorted(
+        (cost(height, width), (height * unit.rows, width * unit.columns))
+        for height in range(1, min(rows, _MOST_ROW_UNITS) + 1)
+        for width in widths
+        if _registers(isa, instruction, height, width) <= isa.registers
+    )
+
+
+def _pieces(count: int, size: int) -> list[tuple[int, int]]:
+    """How many whole tiles there are, and the ragged one, each with its size."""
+    return [(count // size, size), (int(count % size > 0), count % size)]
+
+
+def _registers(isa: Isa, instruction: Instruction, height: int, width: int) -> int:
+    unit = instruction.unit
+    sum_bytes = unit.rows * unit.columns * np.dtype(instruction.sum_type).itemsize
+    sums = height * width * max(1, sum_bytes // isa.vector_bytes)
+    if isa.by_lane:  # the left operand stays, and LLVM loads the right one a little ahead
+        return sums + height + min(width, 4) + instruction.spare_registers
+    return sums + (width if height > 1 else 1) + 1 + instruction.spare_registers

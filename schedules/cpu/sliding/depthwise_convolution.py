@@ -1,0 +1,114 @@
+"""A tile of sums stays in registers while the taps go by; see channelwise.py.
+
+Floats are read straight from the image. For 8-bit NHWC, each band of output rows first stacks the
+input rows that it needs into words, so that one dot product (sdot, pmaddwd) takes several taps.
+"""
+
+from dataclasses import dataclass
+
+from tvm import s_tir
+
+from tvm_acl.core.arithmetic import round_up
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+from tvm_acl.ops.sliding.depthwise_sums import Direct, Words
+from tvm_acl.schedules.cpu.isa import isa_of
+from tvm_acl.schedules.cpu.sliding import channelwise
+from tvm_acl.schedules.schedule import Job, Schedule, Space
+from tvm_acl.schedules.steps import Loop, has_block, keep_whole, pack, vectorize_tile
+
+_MOST_F16_TERMS = 256
+
+
+@dataclass(frozen=True)
+class DepthwiseKnobs(channelwise.TileKnobs):
+    words: bool
+    """Stack rows into words."""
+
+
+def schedule_depthwise(
+    sch: s_tir.Schedule, op: DepthwiseConvolution, target: Target, knobs: DepthwiseKnobs
+) -> None:
+    layout, isa = _layout(op, target, knobs), isa_of(target)
+    lanes = _sum_lanes(op, target)
+    knobs.check(op.sliding.kernel, lanes)
+    sums = _start_from_bias(sch)
+    tiles, within = channelwise.tile_output(sch, knobs)
+    if isinstance(layout, Words):
+        batch, y = tiles.outer
+        band, _ = sch.split(y, [None, layout.band])
+        channelwise.share_first_long(sch, [batch, band])
+    else:
+        channelwise.share_first_long(sch, [*tiles.outer, tiles.down, tiles.across])
+    if op.requantization:
+        vectorize_tile(sch, pack(sch, "scaled", tiles.across), isa.lanes("int32"))
+    channelwise.reduce_in_registers(sch, sums, tiles.across, lanes, knobs.unroll)
+    vectorize_tile(sch, within, isa.lanes(op.dst.dtype.storage))
+    if isinstance(layout, Words):
+        _stack_rows(sch, band, isa.lanes(layout.part_type))
+
+
+def _start_from_bias(sch: s_tir.Schedule) -> str:
+    """Returns the name of the block that sums."""
+    if not has_block(sch, "started"):
+        return "sums"
+    sch.fuse_reduction_epilogue("sums", "started")
+    sch.compute_inline("origin")
+    return "sums"
+
+
+def _stack_rows(sch: s_tir.Schedule, band: Loop, lanes: int) -> None:
+    *_, channels = pack(sch, "image", band)
+    sch.vectorize(sch.split(channels, [None, lanes])[1])
+    keep_whole(sch, sch.get_loops("filters")[0])
+
+
+def _word_depth(op: DepthwiseConvolution, target: Target) -> int:
+    """The taps that the target's dot product takes; 0 if it has none for this operator."""
+    if op.src.dtype.is_float or op.image.layout != "NHWC":
+        return 0
+    return 2 if target.arch == "x86_64" else 4 if "dotprod" in target.features else 0
+
+
+def _float_type(op: DepthwiseConvolution, target: Target) -> str:
+    few = op.filters.height * op.filters.width <= _MOST_F16_TERMS
+    return op.src.dtype.storage if few and "fullfp16" in target.features else "float32"
+
+
+def _sum_lanes(op: DepthwiseConvolution, target: Target) -> int:
+    return isa_of(target).lanes(_float_type(op, target) if op.src.dtype.is_float else "int32")
+
+
+def _layout(op: DepthwiseConvolution, target: Target, knobs: DepthwiseKnobs) -> Direct | Words:
+    if not knobs.words:
+        return Direct(_float_type(op, target))
+    depth = _word_depth(op, target)
+    require(depth, "words need 8-bit NHWC tensors, and a target with a dot product")
+    spare_rows = -op.filters.height % depth if op.stride[0] == op.dilation[0] else 0
+    return Words(depth, min(2, 1 + spare_rows, op.output.height), _sum_lanes(op, target))
+
+
+def _knobs(job: Job) -> DepthwiseKnobs:
+    op = job.op
+    *_, height, width = op.output.shape()
+    lanes = _sum_lanes(op, job.target)
+    rows, vectors = (8, 1) if op.src.dtype.is_float else (4, 2)
+    columns = min(lanes * vectors, round_up(width, lanes))
+    unroll = channelwise.default_unroll(op.sliding.kernel)
+    return DepthwiseKnobs(
+        channelwise.even_tile(height, rows), columns, unroll, bool(_word_depth(op, job.target))
+    )
+
+
+def _space(job: Job) -> Space:
+    lanes = _sum_lanes(job.op, job.target)
+    return {
+        "rows": (4, 6, 8, 2, 3, 5, 7, 1),
+        "columns": [lanes * n for n in (1, 2, 4)],
+        "unroll": (2, 1, 0),
+        "words": (True, False) if _word_depth(job.op, job.target) else (False,),
+    }
+
+
+DEFAULT = Schedule("tiled", schedule_depthwise, _knobs, _space, _layout)

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tvm_acl as acl
+from tests.support import strategies
+from tvm_acl.ops.sliding.winograd import usable_tiles
+from tvm_acl.oracle.data import random_inputs
+
+
+def convolution(kernel, channels=32, dtype="f32", **parameters):
+    src = acl.TensorInfo((1, 20, 19, channels), dtype, layout="NHWC")
+    weights = acl.TensorInfo((19, *kernel, channels), dtype)
+    return acl.GEMMConvolution(src, weights, **{"fast_math": True} | parameters)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "tile"),
+    [
+        (kernel, tile)
+        for kernel in [(3, 3), (5, 5), (1, 7), (3, 1), (2, 4)]
+        for tile in usable_tiles(convolution(kernel))
+    ],
+    ids=str,
+)
+def test_every_tile_is_within_the_stated_error(harness, kernel, tile):
+    """With one channel, no errors cancel."""
+    harness.check(convolution(kernel, 1, pad="same"), knobs={"winograd": tile})
+
+
+def test_it_is_the_default_where_it_pays():
+    def tile(op):
+        return acl.build(op, constants={"weights": op.weights.allocate()}).knobs.winograd
+
+    assert tile(convolution((3, 3))) != (1, 1)
+    assert tile(convolution((3, 3), channels=2)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        convolution((3, 3), fast_math=False),
+        convolution((3, 3), stride=2),
+        convolution((3, 3), dilation=2),
+        convolution((3, 3), dtype="f16"),
+        convolution((1, 1)),
+    ],
+)
+def test_elsewhere_it_cannot_be_asked_for(op):
+    with pytest.raises(acl.ValidationError, match="unknown knob"):
+        acl.build(op, knobs={"winograd": (2, 2)})
+
+
+def test_a_tile_that_would_be_too_coarse_is_refused():
+    with pytest.raises(acl.ValidationError, match="knob winograd must be one of"):
+        acl.build(convolution((3, 3)), knobs={"winograd": (6, 6)})
+
+
+def test_a_nan_stays_within_the_tiles_that_read_it():
+    op = convolution((3, 3), channels=4)
+    arrays = random_inputs(op)
+    arrays["src"][0, 0, 0, 0] = np.nan
+    spoiled = np.isnan(acl.build(op, knobs={"winograd": (4, 4)})(**arrays))
+    assert spoiled[0, 0, 0].all() and spoiled.sum() == spoiled[0, :4, :4].sum()
+
+
+@given(st.data())
+def test_any_geometry_and_padding(harness, data):
+    layout = data.draw(st.sampled_from(["NHWC", "NCHW"]))
+    inputs, outputs = (data.draw(strategies.sizes) for _ in range(2))
+    kernel = data.draw(st.sampled_from([(3, 3), (1, 3), (5, 3), (7, 1)]))
+    batch, size = data.draw(st.sampled_from([1, 2, 0])), data.draw(strategies.pairs(7, 8, 13))
+    image = strategies.in_layout(layout, batch, *size, inputs)[0 if batch else 1 :]
+    op = acl.GEMMConvolution(
+        data.draw(strategies.tensors(image, "f32", layout=layout)),
+        data.draw(
+            strategies.tensors(strategies.in_layout(layout, outputs, *kernel, inputs), "f32")
+        ),
+        data.draw(st.one_of(strategies.tensors((outputs,), "f32"), st.none())),
+        data.draw(strategies.outputs("f32")),
+        pad=data.draw(st.sampled_from(["same", "valid", ((0, 3), (2, 1))])),
+        activation=data.draw(strategies.activations),
+        fast_math=True,
+    )
+    tile, band = data.draw(st.sampled_from(usable_tiles(op))), data.draw(st.integers(0, 2))
+    strategies.check_somehow(harness, op, data, knobs={"winograd": tile, "band": band})

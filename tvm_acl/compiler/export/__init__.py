@@ -1,0 +1,1 @@
+"""A module on disk: bundles, and the C library."""

@@ -1,0 +1,68 @@
+"""The files of the C library."""
+
+import dataclasses
+import tempfile
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.export.c_library.header import Interface
+from tvm_acl.compiler.export.c_library.source import source
+from tvm_acl.compiler.plan import PACKED, Slot
+from tvm_acl.core.tools import archiver, c_compiler
+from tvm_acl.runtime.executable import Program
+from tvm_acl.runtime.host import load_library, pack_constants
+
+POOL_FILES = ("tvm_acl_pool.h", "tvm_acl_pool.c")
+
+
+def c_library(code: Code, program: Program, name: str, embed: bool) -> dict[str, bytes]:
+    """By file name. A module with threads comes with the source of a pool."""
+    recipe = code.recipe
+    interface = Interface(name, recipe, code.plan, embed)
+    if embed:
+        data = {PACKED: packed_constants(code, program.constants)}
+    else:
+        data = {Slot("constant", key): x.tobytes() for key, x in recipe.own_constants.items()}
+    file_names = {slot: f"{number}.bin" for number, slot in enumerate(data)}
+    header, archive = f"{name}.h", f"lib{name}.a"
+    inputs = {
+        header: interface.header().encode(),
+        "calls.c": source(interface, file_names).encode(),
+        "steps.o": code.steps_object(),
+    } | {file_names[slot]: content for slot, content in data.items()}
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, arch = Path(temporary), recipe.target.arch
+        for file, content in inputs.items():
+            (folder / file).write_bytes(content)
+        _make_object(arch, name, folder)
+        archiver(arch).run("rcsD", archive, f"{name}.o", cwd=folder)
+        files = {header: inputs[header], archive: (folder / archive).read_bytes()}
+    if recipe.threads > 1:
+        files |= {x: resources.files(__package__).joinpath(x).read_bytes() for x in POOL_FILES}
+    return files
+
+
+def _make_object(arch: str, name: str, folder: Path) -> None:
+    """One object, whose only global symbols are the header's functions.
+
+    The steps bring weak F16 conversions, which would otherwise displace libgcc's in the program.
+    """
+    flags = ("-O2", "-fPIC", "-fno-stack-protector", "-nostdlib", "-r")
+    c_compiler(arch).run(*flags, "calls.c", "steps.o", "-o", "linked", cwd=folder)
+    public = (f"--keep-global-symbol={name}_{x}" for x in ("supported", "prepare", "run"))
+    ar = archiver(arch)
+    objcopy = dataclasses.replace(ar, program=ar.program.removesuffix("ar") + "objcopy")
+    objcopy.run("--strip-debug", *public, "linked", f"{name}.o", cwd=folder)
+
+
+def packed_constants(code: Code, given: Mapping[str, np.ndarray]) -> bytes:
+    """What `prepare` would leave on the target. It only moves data, so this machine can run it."""
+    module = load_library(code.preparation_for_host())
+    constants = {**given, **code.recipe.own_constants}
+    arrays = [constants[name] for name in code.plan.constants]
+    return pack_constants(module, arrays, code.plan.size("packed")).tobytes()

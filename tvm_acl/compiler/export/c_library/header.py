@@ -1,0 +1,146 @@
+"""NAME.h."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from tvm_acl.compiler.export.c_library.names import identifiers
+from tvm_acl.compiler.plan import Plan, Slot
+from tvm_acl.compiler.recipe import Recipe
+from tvm_acl.core.arithmetic import round_up
+from tvm_acl.core.tensor_info import ALIGNMENT, TensorInfo
+
+_C_TYPES = {"float32": "float", "float16": "uint16_t"}
+
+SIGNATURE = "compiled by tvm-acl"
+"""In the first line of every header."""
+
+_TEMPLATE = """\
+/* {name}: {signature} for {target}. Link lib{name}.a.
+ *
+ * A tensor is passed as the address of its first element, with the strides given here. Outputs
+ * must not overlap inputs. F16 elements are passed as their bits. `packed` and `scratch` must be
+ * aligned to {NAME}_ALIGNMENT. Nothing is allocated, and calls may run at once if each has its own
+ * outputs and scratch. Functions that return a status return 0 for success. */
+#ifndef {NAME}_TVM_ACL_H
+#define {NAME}_TVM_ACL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+#ifndef TVM_ACL_POOL_DEFINED
+#define TVM_ACL_POOL_DEFINED
+/* `run` calls task(job, i) for each i below count, on any threads, and returns when all have. */
+typedef struct tvm_acl_pool {{
+  void *context;
+  void (*run)(void *context, void (*task)(void *job, int index), void *job, int count);
+}} tvm_acl_pool;
+#endif
+
+{macros}
+
+/* Non-zero if this CPU has the instructions that the code may use. */
+int {name}_supported(void);
+{prepare}
+/* With a NULL pool, the calling thread does all the work.{packed_note} */
+{run};
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+@dataclass(frozen=True)
+class Interface:
+    name: str
+    recipe: Recipe
+    plan: Plan
+    embed: bool
+
+    @cached_property
+    def tensors(self) -> dict[Slot, TensorInfo]:
+        """Those that the caller passes, in order."""
+        recipe, graph = self.recipe, self.recipe.graph
+        constants = () if self.embed else recipe.constants
+        return (
+            {Slot("constant", name): graph.inputs[name] for name in constants}
+            | {Slot("input", name): info for name, info in recipe.inputs.items()}
+            | {Slot("output", name): info for name, info in graph.outputs.items()}
+        )
+
+    @cached_property
+    def labels(self) -> dict[Slot, str]:
+        return dict(zip(self.tensors, identifiers(x.name for x in self.tensors), strict=True))
+
+    def parameter(self, slot: Slot) -> str:
+        """With a suffix, so that no name can be a keyword."""
+        return f"{self.labels[slot]}_data"
+
+    @property
+    def prepare_signature(self) -> str:
+        return f"int {self.name}_prepare({self._parameters('constant')}void *packed)"
+
+    @property
+    def run_signature(self) -> str:
+        tail = "const void *packed, void *scratch, const tvm_acl_pool *pool"
+        return f"int {self.name}_run({self._parameters('input', 'output')}{tail})"
+
+    def header(self) -> str:
+        prepare = "\n/* Fill `packed`, once. The constants are not needed again. */\n"
+        return _TEMPLATE.format(
+            name=self.name,
+            signature=SIGNATURE,
+            NAME=self.name.upper(),
+            target=self.recipe.target,
+            macros="\n".join(f"#define {self.name.upper()}_{line}" for line in self._macros()),
+            prepare="" if self.embed else f"{prepare}{self.prepare_signature};\n",
+            packed_note="\n * The constants are built in: `packed` is ignored." * self.embed,
+            run=self.run_signature,
+        )
+
+    def _parameters(self, *spaces: str) -> str:
+        return "".join(
+            "const " * (slot.space != "output")
+            + f"{c_type(info.dtype.storage)} *{self.parameter(slot)}, "
+            for slot, info in self.tensors.items()
+            if slot.space in spaces
+        )
+
+    def _macros(self) -> Iterator[str]:
+        yield f"ALIGNMENT {ALIGNMENT}"
+        yield f"PACKED_SIZE {0 if self.embed else _whole_lines(self.plan.size('packed'))}"
+        yield f"SCRATCH_SIZE {_whole_lines(self.plan.size('scratch'))}"
+        yield f"THREADS {self.recipe.threads}"
+        for slot, info in self.tensors.items():
+            label = self.labels[slot].upper()
+            yield f"{label}_RANK {len(info.shape)}"
+            yield f"{label}_SHAPE {_braced(info.shape)}"
+            yield f"{label}_STRIDES {_braced(info.strides)} /* in bytes */"
+            yield f"{label}_BYTES {info.total_size} /* padding included */"
+            yield f"{label}_OFFSET {info.offset_first_element} /* bytes before the first element */"
+            if len(info.scales) == 1:
+                yield f"{label}_SCALE {info.scales[0]!r}f"
+            if info.dtype.is_quantized:
+                yield f"{label}_ZERO_POINT ({info.zero_point or 0})"
+            if info.dtype.is_fixed_point and info.fixed_point_position is not None:
+                yield f"{label}_FIXED_POINT_POSITION {info.fixed_point_position}"
+
+
+def c_type(storage: str) -> str:
+    return _C_TYPES.get(storage, f"{storage}_t")
+
+
+def _whole_lines(size: int) -> int:
+    """Never 0, and a multiple of the alignment: fit for an array, and for aligned_alloc."""
+    return round_up(max(size, 1), ALIGNMENT)
+
+
+def _braced(values: tuple[int, ...]) -> str:
+    return "{" + ", ".join(map(str, values)) + "}"

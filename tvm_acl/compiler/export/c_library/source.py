@@ -1,0 +1,93 @@
+"""The C that follows a plan: it calls the same step functions as TVM's module does."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from tvm_acl.compiler.export.c_library.header import Interface
+from tvm_acl.compiler.plan import PACKED, SCRATCH, Slot, Step
+from tvm_acl.core.cpu_features import HWCAPS
+from tvm_acl.core.target import Target
+from tvm_acl.core.tensor_info import ALIGNMENT
+
+_CPUID = {
+    "sse4.2": (1, 0, "c", 20),
+    "avx": (1, 0, "c", 28),
+    "fma": (1, 0, "c", 12),
+    "f16c": (1, 0, "c", 29),
+    "bmi": (7, 0, "b", 3),
+    "avx2": (7, 0, "b", 5),
+    "bmi2": (7, 0, "b", 8),
+    "avx512f": (7, 0, "b", 16),
+    "avx512dq": (7, 0, "b", 17),
+    "avx512bw": (7, 0, "b", 30),
+    "avx512vl": (7, 0, "b", 31),
+    "avx512vnni": (7, 0, "c", 11),
+    "avxvnni": (7, 1, "a", 4),
+}
+"""Leaf, subleaf, register and bit."""
+_OSXSAVE = (1, 0, "c", 27)
+_SAVED_STATE = {"avx512f": 0xE6, "avx": 0x06}
+"""The bits of XCR0 by which the operating system says that it saves a feature's registers."""
+
+
+def source(interface: Interface, data: Mapping[Slot, str]) -> str:
+    """`data` names the files to include: built-in constants, or all of the packed memory."""
+    plan = interface.plan
+    bases = {slot: interface.parameter(slot) for slot in interface.tensors}
+    bases |= {PACKED: "packed", SCRATCH: "scratch"}
+    lines = [f'#include "{interface.name}.h"', *_supported(interface.name, interface.recipe.target)]
+    for number, (slot, file) in enumerate(data.items()):
+        bases[slot] = f"acl_data_{number}"
+        lines += _included(bases[slot], file)
+    if not interface.embed:
+        lines += _function(interface.prepare_signature, plan.prepare, bases)
+    lines += _function(interface.run_signature, plan.run, bases)
+    return "\n".join(lines) + "\n"
+
+
+def _supported(name: str, target: Target) -> Iterator[str]:
+    features = sorted(target.features)
+    yield f"#include <{'sys/auxv.h' if target.arch == 'aarch64' else 'cpuid.h'}>"
+    yield f"int {name}_supported(void) {{"
+    if target.arch == "aarch64":
+        for word, bit in (HWCAPS[feature] for feature in features):
+            yield f"  if (!(getauxval(AT_HWCAP{'2' * (word == 2)}) >> {bit} & 1)) return 0;"
+    elif features:
+        yield "  unsigned a, b, c, d;"
+        state = next((bits for name, bits in _SAVED_STATE.items() if name in features), 0)
+        for leaf, subleaf, register, bit in [_CPUID[x] for x in features] + [_OSXSAVE] * bool(
+            state
+        ):
+            asked = f"__get_cpuid_count({leaf}, {subleaf}, &a, &b, &c, &d)"
+            yield f"  if (!{asked} || !({register} >> {bit} & 1)) return 0;"
+        if state:
+            yield '  __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));'
+            yield f"  if ((a & {state}) != {state}) return 0;"
+    yield "  return 1;\n}"
+
+
+def _included(symbol: str, file: str) -> Iterator[str]:
+    directives = (
+        f'.pushsection .rodata; .balign {ALIGNMENT}; {symbol}: .incbin \\"{file}\\"; .popsection'
+    )
+    yield f'__asm__("{directives}");'
+    yield f'extern const char {symbol}[] __attribute__((visibility("hidden")));'
+
+
+def _function(signature: str, steps: Sequence[Step], bases: Mapping[Slot, str]) -> Iterator[str]:
+    body = []
+    for step in steps:
+        count = len(step.arguments)
+        addresses = ", ".join(f"(char *){bases[x.base]} + {x.offset}" for x in step.arguments)
+        yield f"int {step.symbol}({'void *, ' * count}int);"
+        if step.tasks == 1:
+            body.append(f"  if ((status = {step.symbol}({addresses}, 0))) return status;")
+            continue
+        unpacked = "".join(f"((void **)job)[{n}], " for n in range(count))
+        task = f"{step.symbol}_task"
+        yield f"static void {task}(void *job, int index) {{ {step.symbol}({unpacked}index); }}"
+        body += [
+            f"  {{\n    void *job[] = {{{addresses}}};",
+            f"    if (pool) pool->run(pool->context, {task}, job, {step.tasks});",
+            f"    else for (int i = 0; i < {step.tasks}; i++) {task}(job, i);\n  }}",
+        ]
+    yield from (f"{signature} {{", "  int status = 0;", *body, "  return status;\n}")

@@ -1,0 +1,1 @@
+"""The GPU back end: from loop nests to OpenCL kernels."""

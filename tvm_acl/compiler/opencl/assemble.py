@@ -1,0 +1,75 @@
+"""From a recipe to OpenCL kernels, and the launches that call them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tvm import tirx
+
+from tvm_acl.compiler.arena import Lifetime
+from tvm_acl.compiler.assemble import Assembler, Memory
+from tvm_acl.compiler.lowering.cpu import StepFunction
+from tvm_acl.compiler.lowering.nests import Nest
+from tvm_acl.compiler.opencl.kernel import kernel_nests, launch_sizes, lower_kernel
+from tvm_acl.compiler.opencl.prelude import with_prelude
+from tvm_acl.compiler.opencl.source import print_kernel
+from tvm_acl.compiler.plan import Plan, Slot
+from tvm_acl.compiler.recipe import Recipe
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.runtime.opencl.kernels import Kernels, Launch
+from tvm_acl.schedules.opencl.steps import gpu_of
+
+
+class KernelAssembly(NamedTuple):
+    plan: Plan
+    functions: dict[str, tirx.PrimFunc]
+    kernels: Kernels
+
+
+def assemble_kernels(recipe: Recipe) -> KernelAssembly:
+    assembler = _KernelAssembler(recipe, "acl")
+    plan, functions = assembler.plan(), assembler.functions
+    sizes = {symbol: launch_sizes(function) for symbol, function in functions.items()}
+    source = "\n".join(print_kernel(x, functions[x], sizes[x][1]) for x in functions)
+    prepare, run = (
+        tuple(Launch(x.symbol, *sizes[x.symbol], tuple(map(_key, x.arguments))) for x in steps)
+        for steps in (plan.prepare, plan.run)
+    )
+    buffers: dict[str, int] = {}
+    for temporary in plan.temporaries:
+        key = _key(Slot(temporary.space, "", temporary.offset))
+        buffers[key] = max(temporary.size, buffers.get(key, 0))
+    return KernelAssembly(plan, functions, Kernels(with_prelude(source), prepare, run, buffers))
+
+
+class _KernelAssembler(Assembler):
+    """Unlike a CPU's step, a kernel takes whole buffers, and reads constants where they are."""
+
+    def _nests(self, function: tirx.PrimFunc) -> list[Nest]:
+        return kernel_nests(function)
+
+    def _lower(self, nest: Nest, padded: Mapping[Any, TensorInfo], at_run: bool) -> StepFunction:
+        return lower_kernel(nest, padded, gpu_of(self.recipe.target))
+
+    def _lay_out(self, lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:
+        return _share_buffers(lifetimes)
+
+
+def _share_buffers(lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:
+    """Offsets, as if the buffers lay end to end. Scratch tensors that are never live together
+    share one."""
+    offsets, end = {}, 0
+    tenants: dict[int, list[Lifetime]] = {}
+    for memory, life in sorted(lifetimes.items(), key=lambda item: -item[1].size):
+        free = (
+            offset
+            for offset, others in tenants.items()
+            if all(other.last < life.first or life.last < other.first for other in others)
+        )
+        offset = offsets[memory] = next(free, end) if memory.space == "scratch" else end
+        end = max(end, offset + life.size)
+        tenants.setdefault(offset, []).append(life)
+    return offsets
+
+
+def _key(slot: Slot) -> str:
+    return f"{slot.space}:{slot.offset if slot.space in ('packed', 'scratch') else slot.name}"

@@ -1,0 +1,208 @@
+"""One loop nest as an OpenCL kernel of whole buffers."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import tvm
+import tvm_ffi
+from tvm import s_tir, tirx
+
+from tvm_acl.compiler.lowering import walk
+from tvm_acl.compiler.lowering.cpu import StepFunction
+from tvm_acl.compiler.lowering.nests import Nest, byte_size
+from tvm_acl.compiler.lowering.walk import Buffer
+from tvm_acl.compiler.opencl.edges import whole_vectors
+from tvm_acl.compiler.opencl.marks import dot_products, prefetches, work_groups
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Gpu
+from tvm_acl.core.tensor_info import TensorInfo
+
+# With a warp size above 1, TVM's reductions put barriers in divergent branches.
+DEVICE = tvm.target.Target({"kind": "opencl", "thread_warp_size": 1, "max_num_threads": 1024})
+
+_KERNEL_LAUNCH = 2
+_PRIVATE_MEMORY = 16 * 1024
+"""Far more than fits in registers. A driver for CPUs crashes when it overflows its stack."""
+_Sizes = tuple[int, int, int]
+
+
+def kernel_nests(function: tirx.PrimFunc) -> list[Nest]:
+    """One for each top-level statement, with its loops bound to work-items."""
+    transform = s_tir.transform
+    placed = walk.run_passes(
+        function,
+        transform.CanonicalizeLoop(),
+        transform.LowerCrossThreadReduction(),
+        transform.LowerInitBlock(),
+        transform.PlanAndUpdateBufferAllocationLocation(),
+        transform.ConvertBlocksToOpaque(),
+        transform.LiftThreadBinding(),
+        transform.StmtSimplify(),
+        transform.CompactBufferAllocation(),
+    )
+    placed = walk.run_passes(
+        placed.with_body(work_groups(placed.body)),
+        transform.UnifyThreadBinding(),
+        transform.LowerMatchBuffer(),
+        transform.StmtSimplify(),
+    )
+    nests = [
+        Nest.of(walk.run_passes(placed.with_body(stmt), transform.LowerOpaqueBlock()).body)
+        for stmt in walk.statements(placed.body.block.body)
+    ]
+    for buffer in (x for nest in nests for x in nest.buffers):
+        require(
+            buffer.scope() == "global",
+            f"{buffer.name} passes from one kernel to another, so it must be in global memory",
+        )
+    return nests
+
+
+def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo | None], gpu: Gpu) -> StepFunction:
+    """`infos` describe the buffers that are not dense. A nest that binds no loop is one
+    work-item's."""
+    private = [x for x in walk.allocated(nest.body) if x.scope() == "global"]
+    views = {buffer: _view(buffer, infos.get(buffer)) for buffer in (*nest.buffers, *private)}
+    pointers = [_pointer(buffer) for buffer in views]
+    declarations = [
+        tirx.DeclBuffer(view, data=pointer)
+        for view, pointer in zip(views.values(), pointers, strict=True)
+    ]
+    body = walk.substitute(_without(_bound(nest.body), private), views)
+    body = whole_vectors(prefetches(_local_memory_first(body)))
+    function = tirx.PrimFunc(pointers, walk.sequence([*declarations, body])).with_attr(
+        {"target": DEVICE, "calling_conv": _KERNEL_LAUNCH, "tirx.noalias": True, "s_tir": True}
+    )
+    function = walk.run_passes(
+        function,
+        tirx.transform.ConvertSSA(),
+        tirx.transform.StmtSimplify(),
+        tirx.transform.FlattenBuffer(),
+    )
+    function = walk.run_passes(
+        function.with_body(dot_products(function.body)),
+        tirx.transform.VectorizeLoop(),
+        s_tir.transform.InjectVirtualThread(),
+        s_tir.transform.ThreadSync("shared"),
+        s_tir.transform.LowerThreadAllreduce(),
+    )
+    function = walk.run_passes(
+        function.with_body(_local_memory_first(function.body)),
+        tirx.transform.StmtSimplify(),
+        tirx.transform.RemoveNoOp(),
+        s_tir.transform.RewriteUnsafeSelect(),
+    )
+    function = walk.run_passes(
+        function.with_body(_operands_once(function.body)), tirx.transform.LowerIntrin()
+    )
+    _check_limits(function, gpu)
+    return StepFunction(function, 1, tuple((x.name, byte_size(x)) for x in private))
+
+
+def launch_sizes(function: tirx.PrimFunc) -> tuple[_Sizes, _Sizes]:
+    """The work-groups, and the work-items in each."""
+    extents = {x.node.thread_tag: int(x.value) for x in _bindings(function.body)}
+    groups, items = ([extents.get(f"{kind}.{x}", 1) for x in "xyz"] for kind in _TAGS)
+    return (groups[0], groups[1], groups[2]), (items[0], items[1], items[2])
+
+
+_TAGS = ("blockIdx", "threadIdx")
+
+
+def _bindings(body: tirx.Stmt) -> list[tirx.AttrStmt]:
+    return [x for x in walk.find(body, tirx.AttrStmt) if x.attr_key == "thread_extent"]
+
+
+def _bound(body: tirx.Stmt) -> tirx.Stmt:
+    if not _bindings(body):
+        group = tvm.te.thread_axis((0, 1), "blockIdx.x")
+        return tirx.AttrStmt(group, "thread_extent", 1, body)
+    outside = tvm_ffi.structural_map(
+        body, (tirx.AttrStmt, lambda x: tirx.Evaluate(0) if x.attr_key == "thread_extent" else x)
+    )
+    tags = [x.node.thread_tag for x in _bindings(body)]
+    require(
+        not walk.written(outside) and len(tags) == len(set(tags)),
+        "work-groups cannot wait for each other within a loop nest: bind its outermost loops",
+    )
+    return body
+
+
+def _without(body: tirx.Stmt, buffers: list[Buffer]) -> tirx.Stmt:
+    """Less their allocations."""
+    gone = set(buffers)
+    return tvm_ffi.structural_map(
+        body, (tirx.AllocBuffer, lambda x: tirx.Evaluate(0) if x.buffer in gone else x)
+    )
+
+
+def _operands_once(body: tirx.Stmt) -> tirx.Stmt:
+    """A primitive's meaning may repeat an operand, and nested ones would grow exponentially."""
+
+    def visit(call: Any) -> Any:
+        if not call.op.name.startswith("tirx.acl_"):
+            return call
+        named = {tirx.Var("x", x.ty): x for x in call.args if walk.find(x, tvm.ir.Var)}
+        names = iter(named)
+        operands = [next(names) if walk.find(x, tvm.ir.Var) else x for x in call.args]
+        result = tirx.call_intrin(call.ty, call.op.name, *operands)
+        for name, operand in named.items():
+            result = tirx.Let(name, operand, result)
+        return result
+
+    return tvm_ffi.structural_map(body, (tvm.ir.Call, visit))
+
+
+def _local_memory(body: tirx.Stmt) -> list[tirx.AllocBuffer]:
+    return [x for x in walk.find(body, tirx.AllocBuffer) if x.buffer.scope() == "shared"]
+
+
+def _local_memory_first(body: tirx.Stmt) -> tirx.Stmt:
+    """OpenCL declares it only in a kernel's outermost scope."""
+    allocations = _local_memory(body)
+    return walk.sequence([*allocations, _without(body, [x.buffer for x in allocations])])
+
+
+def _check_limits(function: tirx.PrimFunc, gpu: Gpu) -> None:
+    work_items = math.prod(launch_sizes(function)[1])
+    local_memory = sum(  # without cl_khr_fp16, it holds floats for halves
+        byte_size(x.buffer) * (1 + (str(x.buffer.dtype) == "float16"))
+        for x in _local_memory(function.body)
+    )
+    require(
+        work_items <= gpu.work_items,
+        f"the schedule has work-groups of {work_items}, and the target allows {gpu.work_items}",
+    )
+    require(
+        local_memory <= gpu.local_memory,
+        f"the schedule needs {local_memory} bytes of local memory; "
+        f"the target has {gpu.local_memory}",
+    )
+    private = sum(byte_size(x) for x in walk.allocated(function.body) if x.scope() == "local")
+    require(
+        private <= _PRIVATE_MEMORY,
+        f"the schedule gives each work-item {private} bytes of private memory; "
+        f"the most is {_PRIVATE_MEMORY}",
+    )
+
+
+def _view(buffer: Buffer, info: TensorInfo | None) -> Buffer:
+    size = info.total_size if info else byte_size(buffer)
+    element = tvm.DataType(str(buffer.dtype)).bits // 8
+    require(
+        size < element << 31, f"{buffer.name} would hold {size // element} elements, over 2**31"
+    )
+    return tirx.decl_buffer(
+        buffer.shape,
+        str(buffer.dtype),
+        buffer.name,
+        strides=[x // element for x in info.strides] if info else list(buffer.strides) or None,
+        elem_offset=tirx.const(info.offset_first_element // element if info else 0, "int32"),
+        layout=None,
+    )
+
+
+def _pointer(buffer: Buffer) -> Any:
+    kind = tvm.ir.PointerType(tvm.ir.PrimType(str(buffer.dtype)), "global")
+    return tirx.Var(buffer.name, kind)

@@ -1,0 +1,1 @@
+"""From each format to Relax."""

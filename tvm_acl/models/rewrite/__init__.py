@@ -1,0 +1,1 @@
+"""From Relax to our operators."""

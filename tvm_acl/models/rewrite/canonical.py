@@ -1,0 +1,245 @@
+"""Fewer ways to say each thing, and images in NHWC.
+
+An NCHW operator becomes its NHWC twin between two transpositions. The one after it sinks past
+whatever does not mind the order of axes, until the one before the next operator cancels it.
+"""
+
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax, tirx
+from tvm.relax import op as R
+
+from tvm_acl.compiler.lowering import walk
+from tvm_acl.models.rewrite.constants import constant, permutation, scalar
+from tvm_acl.models.rewrite.flow import (
+    Expr,
+    Flow,
+    Rules,
+    dtype_of,
+    integers,
+    name_of,
+    shape_of,
+    with_arguments,
+)
+
+TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+
+_ELEMENTWISE = (
+    "abs", "add", "astype", "ceil", "clip", "divide", "erf", "exp", "floor", "log", "maximum",
+    "minimum", "multiply", "negative", "nn.gelu", "nn.gelu_tanh", "nn.leakyrelu", "nn.relu",
+    "nn.selu", "nn.silu", "nn.softplus", "round", "rsqrt", "sigmoid", "sqrt", "square",
+    "subtract", "tanh", "where",
+)  # fmt: skip
+_POOLS = {"nn.avg_pool2d": R.nn.avg_pool2d, "nn.max_pool2d": R.nn.max_pool2d}
+
+
+def _recognised(flow: Flow, call: Expr) -> Expr | None:
+    """The ONNX importer gives Clip and Pad as TOPI's loops, not as Relax's operators."""
+    operands, function = list(call.args[1].fields), flow.module[call.args[0]]
+    blocks = walk.find(function.body, tvm.s_tir.SBlock)
+    if len(blocks) != 2 or not isinstance(store := blocks[0].body, tirx.BufferStore):
+        return None
+    name, value = blocks[0].name_hint, store.value
+    if name in ("T_maximum", "T_minimum") and isinstance(value, tirx.Max | tirx.Min):
+        if isinstance(value.b, tirx.FloatImm | tirx.IntImm):
+            operands.append(relax.const(value.b.value, dtype_of(call)))
+        elif not isinstance(value.b, tvm.ir.TensorLoad):
+            return None
+        if isinstance(value.a, tvm.ir.TensorLoad) and len(operands) == 2:
+            return (R.maximum if isinstance(value, tirx.Max) else R.minimum)(*operands)
+    if name == "PadInput" and len(operands) == 1:
+        return _recognised_pad(call, operands[0], blocks[0], value)
+    return None
+
+
+def _recognised_pad(call: Expr, source: Expr, block: Any, value: Any) -> Expr | None:
+    _, load, border = getattr(value, "args", (None, value, tirx.const(0, "float32")))
+    if not isinstance(load, tvm.ir.TensorLoad) or not isinstance(border, tirx.FloatImm):
+        return None
+    analyzer, widths = tvm.sym.Analyzer(), []
+    for axis, index, size, padded in zip(
+        block.iter_vars, load.indices, shape_of(source), shape_of(call), strict=True
+    ):
+        before = analyzer.simplify(axis.var - index)
+        if not isinstance(before, tirx.IntImm):
+            return None
+        widths += [before.value, padded - size - before.value]
+    return R.nn.pad(source, widths, pad_value=border.value) if min(widths) >= 0 else None
+
+
+def _batch_norm(flow: Flow, item: Expr) -> Expr | None:
+    """As a product and a sum, which the layer before can take into its weights."""
+    call = flow.call(item.tuple_value, "nn.batch_norm")
+    if call is None or item.index != 0 or call.attrs.training:
+        return None
+    known = [constant(flow, argument) for argument in call.args[1:]]
+    if None in known:
+        return None
+    gamma, beta, mean, variance = (x.values.astype(np.float64) for x in known if x)
+    factor = (gamma if call.attrs.scale else 1) / np.sqrt(variance + call.attrs.epsilon)
+    offset = (beta if call.attrs.center else 0) - mean * factor
+    shape = (-1, *[1] * (item.ty.ndim - 1 - call.attrs.axis % item.ty.ndim))
+    factor, offset = (relax.const(x.reshape(shape), dtype_of(item)) for x in (factor, offset))
+    return R.add(R.multiply(call.args[0], factor), offset)
+
+
+def _as_reshape(_: Flow, call: Expr) -> Expr:
+    return R.reshape(call.args[0], shape_of(call))
+
+
+def _reshape(flow: Flow, call: Expr) -> Expr | None:
+    if shape_of(call) == shape_of(call.args[0]):
+        return call.args[0]
+    inner = flow.call(call.args[0], "reshape")
+    return None if inner is None else R.reshape(inner.args[0], shape_of(call))
+
+
+def _permute(flow: Flow, call: Expr) -> Expr | None:
+    axes = permutation(call)
+    if list(axes) == sorted(axes):
+        return call.args[0]
+    if axes == TO_NHWC and (pad := flow.call(call.args[0], "nn.pad")) is not None:
+        return _padded_in_nhwc(pad)
+    if (inner := flow.call(call.args[0], "permute_dims")) is None:
+        return None
+    return R.permute_dims(inner.args[0], [permutation(inner)[axis] for axis in axes])
+
+
+def _convolution(_: Flow, call: Expr) -> Expr | None:
+    (data, weights), attrs = call.args, call.attrs
+    layout, order = str(attrs.data_layout), str(attrs.kernel_layout)
+    known = layout in ("NCHW", "NHWC") and attrs.out_layout == layout and len(order) == 4
+    if not known or (layout, order) == ("NHWC", "OHWI"):
+        return None
+    result = R.nn.conv2d(
+        data if layout == "NHWC" else R.permute_dims(data, TO_NHWC),
+        R.permute_dims(weights, [order.index(axis) for axis in "OHWI"]),
+        *map(integers, (attrs.strides, attrs.padding, attrs.dilation)),
+        attrs.groups,
+        "NHWC",
+        "OHWI",
+        out_dtype=dtype_of(call),
+    )
+    return result if layout == "NHWC" else R.permute_dims(result, TO_NCHW)
+
+
+def _convolution_1d(_: Flow, call: Expr) -> Expr | None:
+    """As that of an image of one row."""
+    attrs = call.attrs
+    if (attrs.data_layout, attrs.kernel_layout, attrs.out_layout) != ("NCW", "OIW", "NCW"):
+        return None
+    before, after, stride, dilation = integers([*attrs.padding, *attrs.strides, *attrs.dilation])
+    rows = (R.expand_dims(operand, 2) for operand in call.args)
+    geometry = (1, stride), (0, before, 0, after), (1, dilation), attrs.groups
+    return R.reshape(R.nn.conv2d(*rows, *geometry, out_dtype=dtype_of(call)), shape_of(call))
+
+
+def _pool(_: Flow, call: Expr) -> Expr | None:
+    attrs = call.attrs
+    if (attrs.layout, attrs.out_layout) != ("NCHW", "NCHW"):
+        return None
+    result = _POOLS[name_of(call)](
+        R.permute_dims(call.args[0], TO_NHWC),
+        *map(integers, (attrs.pool_size, attrs.strides, attrs.padding, attrs.dilation)),
+        attrs.ceil_mode,
+        attrs.count_include_pad,
+        "NHWC",
+    )
+    return R.permute_dims(result, TO_NCHW)
+
+
+def _adaptive_pool(_: Flow, call: Expr) -> Expr | None:
+    """Where the windows are all alike."""
+    layout = str(call.attrs.layout)
+    if layout not in ("NCHW", "NHWC") or call.attrs.out_layout != layout:
+        return None
+    sizes = [(shape_of(call.args[0])[i], shape_of(call)[i]) for i in map(layout.index, "HW")]
+    if any(size % windows for size, windows in sizes):
+        return None
+    kernel = [size // windows for size, windows in sizes]
+    return R.nn.avg_pool2d(call.args[0], kernel, kernel, layout=layout)
+
+
+def _was_nhwc(flow: Flow, *operands: Expr) -> bool:
+    calls = (
+        flow.call(operand, "permute_dims") for operand in operands if not flow.is_fixed(operand)
+    )
+    return any(call is not None and permutation(call) == TO_NCHW for call in calls)
+
+
+def _in_nhwc(operand: Expr) -> Expr:
+    """An operand of a broadcast over NCHW."""
+    if not isinstance(operand.ty, relax.TensorType) or operand.ty.ndim == 0:
+        return operand
+    return R.permute_dims(R.reshape(operand, (1, 1, 1, *shape_of(operand))[-4:]), TO_NHWC)
+
+
+def _sink_past_elementwise(flow: Flow, call: Expr) -> Expr | None:
+    if call.ty.ndim != 4 or not _was_nhwc(flow, *call.args):
+        return None
+    return R.permute_dims(with_arguments(call, *map(_in_nhwc, call.args)), TO_NCHW)
+
+
+def _power(flow: Flow, call: Expr) -> Expr | None:
+    """Normalizations square with it, and TVM would call `powf` for each element."""
+    if scalar(flow, call.args[1]) == 2 and shape_of(call) == shape_of(call.args[0]):
+        return R.square(call.args[0])
+    return _sink_past_elementwise(flow, call)
+
+
+def _sink_past_conversion(flow: Flow, call: Expr) -> Expr | None:
+    data, *parameters = call.args
+    if not _was_nhwc(flow, data) or any(np.prod(shape_of(x)) > 1 for x in parameters):
+        return None
+    return R.permute_dims(with_arguments(call, _in_nhwc(data), *parameters), TO_NCHW)
+
+
+def _sink_past_concat(flow: Flow, call: Expr) -> Expr | None:
+    parts = getattr(flow.value(call.args[0]), "fields", ())
+    if call.attrs.axis is None or not _was_nhwc(flow, *parts):
+        return None
+    return R.permute_dims(R.concat(list(map(_in_nhwc, parts)), TO_NCHW[call.attrs.axis]), TO_NCHW)
+
+
+def _sink_past_pad(flow: Flow, call: Expr) -> Expr | None:
+    return R.permute_dims(_padded_in_nhwc(call), TO_NCHW) if _was_nhwc(flow, *call.args) else None
+
+
+def _padded_in_nhwc(call: Expr) -> Expr:
+    attrs = call.attrs
+    widths = np.reshape(integers(attrs.pad_width), (4, 2))[list(TO_NHWC)].ravel().tolist()
+    return R.nn.pad(_in_nhwc(call.args[0]), widths, attrs.pad_mode, attrs.pad_value)
+
+
+def _mean(flow: Flow, call: Expr) -> Expr | None:
+    """Over the middle or the last two of four axes, it is a pooling."""
+    (data,), axes = call.args, call.attrs.axis
+    if data.ty.ndim != 4 or axes is None or "float" not in dtype_of(call):
+        return None
+    axes = sorted(axis % 4 for axis in integers(axes))
+    if axes not in ([1, 2], [2, 3]):
+        return None
+    kernel = [shape_of(data)[axis] for axis in axes]
+    pooled = R.nn.avg_pool2d(data, kernel, layout="NHWC" if axes == [1, 2] else "NCHW")
+    return R.reshape(pooled, shape_of(call))
+
+
+RULES: Rules = {
+    "call_tir": _recognised,
+    "item": _batch_norm,
+    **dict.fromkeys(("squeeze", "expand_dims", "flatten", "nn.batch_flatten"), _as_reshape),
+    "reshape": _reshape,
+    "permute_dims": _permute,
+    "nn.conv1d": _convolution_1d,
+    "nn.conv2d": _convolution,
+    **dict.fromkeys(_POOLS, _pool),
+    "nn.adaptive_avg_pool2d": _adaptive_pool,
+    "mean": _mean,
+    **dict.fromkeys(_ELEMENTWISE, _sink_past_elementwise),
+    **dict.fromkeys(("quantize", "dequantize"), _sink_past_conversion),
+    "power": _power,
+    "concat": _sink_past_concat,
+    "nn.pad": _sink_past_pad,
+}

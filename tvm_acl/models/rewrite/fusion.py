@@ -1,0 +1,132 @@
+"""Taking the calls around a layer into it."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tvm_acl.core.quantization import Bounds
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.models.rewrite.canonical import TO_NCHW
+from tvm_acl.models.rewrite.constants import Constant, constant, permutation, scalar
+from tvm_acl.models.rewrite.flow import Expr, Flow, integers, name_of, shape_of
+from tvm_acl.models.rewrite.layer import Layer, Layers
+from tvm_acl.ops.classic.im2col import stored_zero
+from tvm_acl.ops.matmul.fully_connected import FullyConnected
+from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
+
+Fuser = Callable[[Flow, Layers, Expr], Layer | None]
+
+CLAMPS = ("nn.relu", "clip", "maximum", "minimum")
+
+
+def clamp_of(flow: Flow, call: Expr) -> Bounds | None:
+    """The bounds within which one of `CLAMPS` keeps its first argument, if they are known."""
+    name = name_of(call)
+    if name == "nn.relu":
+        return 0, math.inf
+    if name == "clip":
+        low, high = (getattr(bound, "value", math.nan) for bound in call.args[1:])
+    else:
+        bound = scalar(flow, call.args[1])
+        if bound is None or shape_of(call) != shape_of(call.args[0]):
+            return None
+        low, high = (bound, math.inf) if name == "maximum" else (-math.inf, bound)
+    return (low, high) if low <= high else None
+
+
+def channel_axis(layer: Layer) -> int:
+    """The axis of the weights that goes with the output's channels."""
+    return -1 if isinstance(layer.op, DepthwiseConvolution) else 0
+
+
+def by_channel(layer: Layer, values: np.ndarray) -> np.ndarray:
+    """One value for each of the output's channels, shaped to broadcast over the weights."""
+    shape = [1] * len(layer.op.weights.shape)
+    shape[channel_axis(layer)] = -1
+    return values.reshape(shape)
+
+
+def with_input_absorbed(flow: Flow, layer: Layer) -> Layer:
+    if isinstance(layer.op, GEMMConvolution | DepthwiseConvolution):
+        return _with_border(flow, layer)
+    return _with_flattening(flow, layer) if isinstance(layer.op, FullyConnected) else layer
+
+
+def _with_border(flow: Flow, layer: Layer) -> Layer:
+    """A convolution pads its own image."""
+    op, pad = layer.op, flow.call(layer.operands["src"], "nn.pad")
+    if pad is None or (pad.attrs.pad_mode, pad.attrs.pad_value) != (
+        "constant",
+        stored_zero(op.src),
+    ):
+        return layer
+    widths = np.reshape(integers(pad.attrs.pad_width), (4, 2))
+    if widths[[0, 3]].any() or widths.min() < 0:
+        return layer
+    src = op.src.replace(shape=shape_of(pad.args[0]))
+    return layer.changed({"src": pad.args[0]}, src=src, pad=(widths[1:3] + op.pad).tolist())
+
+
+def _with_flattening(flow: Flow, layer: Layer) -> Layer:
+    """Weights for a flattened NCHW image are put in NHWC's order, so that the image stays in it."""
+    flat = flow.call(layer.operands["src"], "reshape")
+    image = None if flat is None else flow.call(flat.args[0], "permute_dims")
+    if (
+        image is None
+        or permutation(image) != TO_NCHW
+        or shape_of(image)[0] != layer.op.src.shape[0]
+    ):
+        return layer
+    weights = layer.operands["weights"].moved(
+        lambda x: x.reshape(len(x), shape_of(image)[1], -1).swapaxes(1, 2).reshape(x.shape)
+    )
+    return layer.changed({"src": image.args[0], "weights": weights})
+
+
+def _activation(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
+    layer, bounds = layers.feeding(flow, call.args[0]), clamp_of(flow, call)
+    if layer is None or bounds is None or not hasattr(layer.op, "activation"):
+        return None
+    dst = layer.op.dst
+    real = (np.array(bounds, np.float64) - stored_zero(dst)) * (dst.scales or (1,))[0]
+    earlier = layer.op.activation or (-math.inf, math.inf)
+    return layer.changed(activation=np.clip(earlier, *real).tolist())
+
+
+def _per_channel(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
+    """Arithmetic with one constant for each channel goes into the weights and the bias."""
+    name, (result, other) = name_of(call), call.args
+    if name in ("add", "multiply") and flow.is_fixed(result):
+        result, other = other, result
+    layer = layers.feeding(flow, result)
+    if layer is None or shape_of(call) != shape_of(result) or math.prod(shape_of(other)[:-1]) > 1:
+        return None
+    op, weights, known = layer.op, layer.operands.get("weights"), constant(flow, other)
+    if weights is None or known is None or op.activation or not op.dst.dtype.is_float:
+        return None
+
+    channels = op.dst.shape[-1]
+    if known.values.size > 1 and known.values.size != channels:
+        return None
+    values = np.broadcast_to(known.values.ravel().astype(np.float64), channels)
+    bias = layer.operands["bias"].values if op.bias else np.zeros(channels)
+    with np.errstate(all="ignore"):
+        if name in ("add", "subtract"):
+            bias = bias + values if name == "add" else bias - values
+        elif isinstance(weights, Constant):
+            factors = values if name == "multiply" else 1 / values
+            weights, bias = weights.times(by_channel(layer, factors)), bias * factors
+            if not np.isfinite(weights.values).all():
+                return None
+        else:
+            return None
+        stored = Constant(bias.astype(op.dst.dtype.numpy))
+    info = TensorInfo((channels,), op.dst.dtype)
+    return layer.changed({"weights": weights, "bias": stored}, bias=info)
+
+
+FUSERS: Mapping[str, Fuser] = dict.fromkeys(CLAMPS, _activation) | dict.fromkeys(
+    ("add", "subtract", "multiply", "divide"), _per_channel
+)

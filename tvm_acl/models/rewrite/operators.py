@@ -1,0 +1,186 @@
+"""For each of Relax's operators that we have, the layer that it is.
+
+Each function returns None, or raises `ValidationError`, for a form that we lack.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.errors import require
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.models.rewrite.canonical import TO_NCHW, TO_NHWC
+from tvm_acl.models.rewrite.constants import Constant, constant, permutation, scalar
+from tvm_acl.models.rewrite.flow import Expr, Flow, Shape, dtype_of, integers, name_of, shape_of
+from tvm_acl.models.rewrite.layer import Layer, Operand
+from tvm_acl.ops.classic.col2im import Col2Im
+from tvm_acl.ops.classic.im2col import Im2Col
+from tvm_acl.ops.elementwise.add import Add
+from tvm_acl.ops.matmul.fully_connected import FullyConnected
+from tvm_acl.ops.matmul.gemm import GEMM
+from tvm_acl.ops.movement.batch_to_space import BatchToSpace
+from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
+from tvm_acl.ops.rowwise.softmax import Softmax
+from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
+from tvm_acl.ops.sliding.pooling import Pooling
+
+Maker = Callable[[Flow, Expr], Layer | None]
+
+SPACE_TO_BATCH, BATCH_TO_SPACE = "topi.nn.space_to_batch_nd", "topi.nn.batch_to_space_nd"
+"""The packed functions that TVM's TFLite importer calls."""
+QUANTIZED = {"int8": DataType.QASYMM8_SIGNED, "uint8": DataType.QASYMM8}
+
+
+def _convolution(flow: Flow, call: Expr) -> Layer | None:
+    (data, weights), attrs = call.args, call.attrs
+    if (attrs.data_layout, attrs.kernel_layout, attrs.out_layout) != ("NHWC", "OHWI", "NHWC"):
+        return None
+    src, dst, known = _floats(data, "NHWC"), _floats(call, "NHWC"), constant(flow, weights)
+    geometry: dict[str, Any] = {
+        "stride": integers(attrs.strides),
+        "pad": _sides(attrs.padding),
+        "dilation": integers(attrs.dilation),
+    }
+    if known and attrs.groups == src.shape[-1] > 1:
+        known = known.moved(lambda x: x[..., 0].transpose(1, 2, 0))
+        geometry["depth_multiplier"] = dst.shape[-1] // attrs.groups
+        filters = TensorInfo(known.values.shape, known.values.dtype)
+        op: Any = DepthwiseConvolution(src, filters, None, dst, **geometry)
+    else:
+        op = GEMMConvolution(src, _floats(weights), None, dst, groups=attrs.groups, **geometry)
+    return Layer(op, {"src": data, "weights": known or weights})
+
+
+def _matmul(flow: Flow, call: Expr) -> Layer | None:
+    a, b = call.args
+    if b.ty.ndim == 2 and (known := constant(flow, b)):
+        inputs, outputs = shape_of(b)
+        rows = math.prod(shape_of(a)) // inputs
+        op = FullyConnected(
+            _floats(a).replace(shape=(rows, inputs)),
+            _floats(b).replace(shape=(outputs, inputs)),
+            dst=_floats(call).replace(shape=(rows, outputs)),
+        )
+        return Layer(op, {"src": a, "weights": known.moved(np.transpose)})
+    if min(a.ty.ndim, b.ty.ndim) < 2:
+        return None
+    return Layer(GEMM(_floats(a), _floats(b), dst=_floats(call)), _operands(flow, a=a, b=b))
+
+
+def _add(flow: Flow, call: Expr) -> Layer | None:
+    """A scalar is left to TVM, which fuses it with the arithmetic around it."""
+    a, b = call.args
+    if min(math.prod(shape_of(x)) for x in (a, b)) == 1:
+        return None
+    return Layer(Add(_floats(a), _floats(b), _floats(call)), _operands(flow, a=a, b=b))
+
+
+def _softmax(flow: Flow, call: Expr) -> Layer:
+    (data,), beta = call.args, 1.0
+    if (scaled := flow.call(data, "multiply", "divide")) is not None:
+        factor = scalar(flow, scaled.args[1])
+        if factor and math.isfinite(factor) and shape_of(scaled.args[0]) == shape_of(call):
+            data, beta = scaled.args[0], factor if name_of(scaled) == "multiply" else 1 / factor
+    log = name_of(call) == "nn.log_softmax"
+    return Layer(Softmax(_floats(data), beta=beta, axis=call.attrs.axis, log=log), {"src": data})
+
+
+def _pool(_: Flow, call: Expr, data: Expr = None) -> Layer | None:
+    data, attrs = call.args[0] if data is None else data, call.attrs
+    if (attrs.layout, attrs.out_layout, integers(attrs.dilation)) != ("NHWC", "NHWC", (1, 1)):
+        return None
+    kernel, stride, given = (
+        integers(attrs.pool_size),
+        integers(attrs.strides),
+        _sides(attrs.padding),
+    )
+    pad = []
+    for axis, (before, after) in enumerate(given):
+        # With `ceil_mode`, the last window may reach further.
+        reach = (shape_of(call)[axis + 1] - 1) * stride[axis] + kernel[axis]
+        pad.append((before, max(after, reach - before - shape_of(data)[axis + 1])))
+    kind = "max" if name_of(call) == "nn.max_pool2d" else "avg"
+    counts_border = kind == "avg" and attrs.count_include_pad and bool(np.any(given))
+    if counts_border and tuple(pad) != given:
+        return None
+    src = _as_stored(data, "NHWC")
+    dst = src.replace(shape=shape_of(call))
+    exclude = kind == "avg" and not counts_border
+    return Layer(Pooling(src, dst, kind, kernel, stride, pad, exclude), {"src": data})
+
+
+def _integer_mean(flow: Flow, call: Expr) -> Layer | None:
+    """TVM's TFLite importer widens 8 bits, pools them, and narrows the result."""
+    pool = flow.call(call.args[0], "nn.avg_pool2d")
+    widened = None if pool is None else flow.call(pool.args[0], "astype")
+    if widened is None or dtype_of(widened) != "int32":
+        return None
+    (data,) = widened.args
+    return _pool(flow, pool, data) if dtype_of(data) == dtype_of(call) else None
+
+
+def _space_batch(_: Flow, call: Expr) -> Layer | None:
+    data, *lists = call.args[1].fields[:4]
+    block, before, after = (integers(x.values) for x in lists)
+    if data.ty.ndim != len(block) + 2 or len(block) > 2:
+        return None
+    sides = list(zip(before, after, strict=True))
+    src = _as_stored(data, "NHWC")
+    if len(block) == 1:
+        src = src.replace(shape=(*src.shape[:2], 1, src.shape[2]))
+        block, sides = (*block, 1), [*sides, (0, 0)]
+    if name_of(call) == SPACE_TO_BATCH:
+        return Layer(SpaceToBatch(src, block=block, pad=sides), {"src": data})
+    return Layer(BatchToSpace(src, block=block, crop=sides), {"src": data})
+
+
+def change_of_layout(_: Flow, call: Expr) -> Layer | None:
+    """Im2Col with a kernel of one tap takes NCHW to NHWC, and Col2Im takes it back."""
+    (data,), axes = call.args, permutation(call)
+    if axes == TO_NHWC:
+        return Layer(Im2Col(_as_stored(data, "NCHW"), kernel=1), {"src": data})
+    if axes != TO_NCHW:
+        return None
+    batch, height, width, channels = shape_of(data)
+    src = _as_stored(data).replace(shape=(batch, 1, height * width, channels))
+    return Layer(Col2Im(src, convolved=(height, width)), {"src": data})
+
+
+MAKERS: Mapping[str, Maker] = {
+    "nn.conv2d": _convolution,
+    "matmul": _matmul,
+    "add": _add,
+    "nn.softmax": _softmax,
+    "nn.log_softmax": _softmax,
+    "nn.max_pool2d": _pool,
+    "nn.avg_pool2d": _pool,
+    "astype": _integer_mean,
+    SPACE_TO_BATCH: _space_batch,
+    BATCH_TO_SPACE: _space_batch,
+}
+
+
+def _floats(expr: Expr, layout: str | None = None) -> TensorInfo:
+    require(dtype_of(expr) in ("float32", "float16"), f"{dtype_of(expr)} is not a float")
+    return TensorInfo(shape_of(expr), dtype_of(expr), layout=layout)
+
+
+def _as_stored(expr: Expr, layout: str | None = None) -> TensorInfo:
+    """For an operator whose result has the scale of its input, whatever that is."""
+    if dtype_of(expr) not in QUANTIZED:
+        return _floats(expr, layout)
+    return TensorInfo(shape_of(expr), QUANTIZED[dtype_of(expr)], layout=layout, scale=1.0)
+
+
+def _operands(flow: Flow, **tensors: Expr) -> dict[str, Operand]:
+    known: dict[str, Constant | None] = {key: constant(flow, x) for key, x in tensors.items()}
+    return {key: known[key] or tensor for key, tensor in tensors.items()}
+
+
+def _sides(padding: Any) -> tuple[Shape, Shape]:
+    top, left, bottom, right = integers(padding)
+    return (top, bottom), (left, right)

@@ -1,0 +1,1 @@
+"""ACL's kernels, and the stages of the `acl` pipelines."""

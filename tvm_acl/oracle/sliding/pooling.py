@@ -1,0 +1,31 @@
+from typing import Any
+
+import numpy as np
+
+from tvm_acl.oracle.numerics import centred, sum_tolerance
+from tvm_acl.oracle.sliding.taps import as_nhwc, in_layout, near_tie, steps_of, stored, windows
+
+
+def reference(op: Any, src: np.ndarray) -> np.ndarray:
+    pooled = _pooled(op, centred(src, op.src))
+    return pooled if op.dst.dtype.is_float else stored(steps_of(pooled, op.src, op.dst), op.dst)
+
+
+def tolerance(op: Any, want: np.ndarray, src: np.ndarray) -> Any:
+    values = centred(src, op.src)
+    if op.dst.dtype.is_float:
+        return 0 if op.kind == "max" else sum_tolerance(op.dst, _pooled(op, abs(values)), op.area)
+    if not op.rescales:
+        return 0
+    # A Q31 reciprocal is off by up to 2**-31, for each unit of a sum of up to 2**9 * area.
+    return near_tie(steps_of(_pooled(op, values), op.src, op.dst), op.area * 2.0**-22)
+
+
+def _pooled(op: Any, values: np.ndarray) -> np.ndarray:
+    values, taps = as_nhwc(values, op.src.layout), (4, 5)
+    if op.kind == "max":
+        pooled = windows(op, values, op.kernel, -np.inf).max(taps)
+    else:
+        counted = windows(op, np.ones_like(values[:1, ..., :1]), op.kernel, not op.exclude_padding)
+        pooled = windows(op, values, op.kernel, 0).sum(taps) / counted.sum(taps)
+    return np.asarray(in_layout(pooled, op.src.layout))

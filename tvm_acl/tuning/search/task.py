@@ -1,0 +1,66 @@
+"""One operator to tune: how its candidates are built, and what they must compute."""
+
+import contextlib
+import dataclasses
+import hashlib
+import inspect
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import tvm_acl
+from tvm_acl.compiler.code import TVM_VERSION, Code
+from tvm_acl.compiler.module import Module
+from tvm_acl.compiler.recipe import Recipe
+from tvm_acl.compiler.records import Subject
+from tvm_acl.core.errors import DeviceError
+from tvm_acl.oracle.compare import mismatch
+from tvm_acl.oracle.data import random_inputs
+from tvm_acl.schedules.schedule import Job, Schedule
+from tvm_acl.tuning.search.space import Knobs
+
+
+class Task:
+    """Its data are random, constants included: a record answers for any values of those."""
+
+    def __init__(self, job: Job, schedule: Schedule) -> None:
+        self.job, self.schedule = job, schedule
+        self.subject = Subject.of(job, schedule)
+
+    @cached_property
+    def revision(self) -> str:
+        """Changes with the releases, the schedule's source, and what it makes of its defaults."""
+        (choice,) = self._code({}).recipe.choices
+        names = [knob.name for knob in dataclasses.fields(choice.knobs)]
+        facts = f"{tvm_acl.__version__} {TVM_VERSION} {names} {choice.function.script()}"
+        with contextlib.suppress(OSError, TypeError):  # not every function has a source file
+            facts += inspect.getsource(self.schedule.apply)
+        return hashlib.sha256(facts.encode()).hexdigest()[:12]
+
+    @cached_property
+    def default(self) -> Module:
+        return self.build({})
+
+    @property
+    def inputs(self) -> dict[str, np.ndarray]:
+        return {name: x for name, x in self._arrays.items() if name not in self.job.constants}
+
+    def prepare(self) -> None:
+        """Make the data and build the default, once, for every child process to inherit."""
+        _ = self._arrays, self.default
+
+    def build(self, knobs: Knobs) -> Module:
+        return Module(self._code(knobs), {name: self._arrays[name] for name in self.job.constants})
+
+    def check(self, result: Any) -> None:
+        if wrong := mismatch(self.job.op, result, self._arrays):
+            raise DeviceError(f"wrong result: {wrong}")
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return random_inputs(self.job.op)
+
+    def _code(self, knobs: Knobs) -> Code:
+        job = self.job
+        return Code(Recipe.of(job.op, job.target, job.constants, self.schedule, knobs, job.threads))

@@ -1,0 +1,85 @@
+"""`tune`."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from tvm_acl.compiler.recipe import Recipe
+from tvm_acl.compiler.records import Log, Subject
+from tvm_acl.core import parse
+from tvm_acl.core.errors import brief, require
+from tvm_acl.core.target import Target
+from tvm_acl.devices.address import parse_address
+from tvm_acl.devices.device import Device, connect
+from tvm_acl.devices.link import checked_timeout
+from tvm_acl.runtime.opencl.devices import checked_choice
+from tvm_acl.tuning.measure.meter import Meter
+from tvm_acl.tuning.search.contest import Contest, Rules
+from tvm_acl.tuning.search.result import Outcome, Tuning
+from tvm_acl.tuning.search.task import Task
+
+
+def tune(
+    op: Any,
+    target: Any = "host",
+    *,
+    device: str | Device | None = None,
+    trials: int = 32,
+    log: str | Path | None = None,
+    constants: Iterable[str] | None = None,
+    schedule: Any = "auto",
+    threads: int = 1,
+    timeout: float = 60.0,
+    progress: Callable[[Outcome], object] | None = None,
+) -> Tuning:
+    """Search the knobs of each operator in an operator, a `Sequential` or a model.
+
+    device: where to measure time. With no real one that runs the target, cycles are modelled.
+    trials: the most settings to try for each operator, counting those already in the log.
+    log: a file to resume from and to add to. Give it to `build`, or give that the result's `knobs`.
+    constants, schedule, threads: as for `build`. Only the names of the constants matter.
+    timeout: the seconds after which compiling or running a candidate counts as a hang.
+    progress: is called with an operator's outcome so far, after each trial.
+    """
+    trials, timeout = parse.integer("trials", trials, 1), checked_timeout(timeout)
+    constants = () if constants is None else constants
+    require(
+        isinstance(constants, Iterable) and not isinstance(constants, str),
+        f"constants must be a mapping or a list of names, not {brief(constants)}",
+    )
+    name = _name_of(device)
+    recipe = Recipe.of(op, _target_of(target, name), constants, schedule, None, threads)
+    gpu_choice = device._opencl if isinstance(device, Device) else checked_choice(None)
+    meter = Meter.choose(recipe.target, name, gpu_choice)
+    rules = Rules(meter, trials, timeout, None if log is None else Log(log))
+    if rules.log:
+        rules.log.create()
+
+    outcomes: dict[Subject, Outcome] = {}
+    subjects = []
+    for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
+        task = Task(choice.job, choice.schedule)
+        if task.subject not in outcomes:
+            outcomes[task.subject] = Contest(node.name, task, rules, progress).run()
+        subjects.append(task.subject)
+    return Tuning(tuple(outcomes[subject] for subject in subjects))
+
+
+def _name_of(device: str | Device | None) -> str | None:
+    """Each trial makes its own connection, so a `Device` must let go of a board that it holds."""
+    if not isinstance(device, Device):
+        return None if device is None else str(parse_address(device))
+    device._check_open()
+    if device._address is None:
+        return None
+    if device._address.kind in ("rpc", "tracker"):
+        for link, *_ in device._links.values():
+            link.close()
+    return device.name
+
+
+def _target_of(spec: Any, device: str | None) -> Target:
+    if isinstance(spec, str) and spec.strip().lower() == "auto":
+        with connect(device) as opened:
+            return opened.target
+    return Target.parse(spec)
