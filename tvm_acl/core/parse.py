@@ -8,6 +8,9 @@ import numpy as np
 
 from tvm_acl.core.errors import ValidationError, brief, require, unknown
 
+Given = Any
+"""What a user passed, before it is checked."""
+
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 
@@ -16,7 +19,7 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def integer(name: str, value: Any, low: int = INT32_MIN, high: int = INT32_MAX) -> int:
+def integer(name: str, value: Given, low: int = INT32_MIN, high: int = INT32_MAX) -> int:
     whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool):
         raise ValidationError(f"{name} must be an integer, not {brief(value)}")
@@ -26,21 +29,21 @@ def integer(name: str, value: Any, low: int = INT32_MIN, high: int = INT32_MAX) 
 
 
 def integers(
-    name: str, values: Any, low: int = INT32_MIN, high: int = INT32_MAX
+    name: str, values: Given, low: int = INT32_MIN, high: int = INT32_MAX
 ) -> tuple[int, ...]:
     """A sequence of integers; a lone integer is a sequence of one."""
     items = values if is_sequence(values) else [values]
     return tuple(integer(name, item, low, high) for item in items)
 
 
-def pair(name: str, value: Any, low: int = 1) -> tuple[int, int]:
+def pair(name: str, value: Given, low: int = 1) -> tuple[int, int]:
     """`(h, w)`, or one integer for both."""
     items = integers(name, value, low)
     require(len(items) in (1, 2), f"{name} must be an integer or (h, w), not {brief(value)}")
     return items[0], items[-1]
 
 
-def real(name: str, value: Any) -> float:
+def real(name: str, value: Given) -> float:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise ValidationError(f"{name} must be a number, not {brief(value)}")
     number: Any = value.item() if isinstance(value, np.generic) else value
@@ -48,12 +51,12 @@ def real(name: str, value: Any) -> float:
     return float(number)
 
 
-def boolean(name: str, value: Any) -> bool:
+def boolean(name: str, value: Given) -> bool:
     require(isinstance(value, bool | np.bool_), f"{name} must be true or false, not {brief(value)}")
     return bool(value)
 
 
-def choice(kind: str, value: Any, choices: Iterable[str]) -> str:
+def choice(kind: str, value: Given, choices: Iterable[str]) -> str:
     """The one of `choices` that `value` spells, in any letter case."""
     by_lower = {option.lower(): option for option in choices}
     if isinstance(value, str) and value.strip().lower() in by_lower:
@@ -61,11 +64,11 @@ def choice(kind: str, value: Any, choices: Iterable[str]) -> str:
     raise unknown(kind, value, by_lower.values())
 
 
-def keywords(what: str, value: Any, known: Iterable[str]) -> dict[str, Any]:
+def keywords(what: str, value: Given, known: Iterable[str]) -> dict[str, Given]:
     """A JSON object whose keys, in any letter case, are among `known`."""
     require(isinstance(value, dict), f"{what} must be an object, not {brief(value)}")
     names = list(known)
-    result: dict[str, Any] = {}
+    result: dict[str, Given] = {}
     for key, item in value.items():
         name = choice(f"{what} key", key, names)
         require(name not in result, f"{what} gives {name!r} twice")
