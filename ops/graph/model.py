@@ -54,7 +54,7 @@ class Model:
                 {"name": x.name, "op": x.op.to_dict(), "inputs": dict(x.inputs), "output": x.output}
                 for x in graph.nodes
             ],
-        }
+        } | ({"aliases": dict(graph.aliases)} if graph.aliases else {})
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Model":
@@ -64,7 +64,8 @@ class Model:
             for side in ("inputs", "outputs")
         )
         nodes = tuple(Node(**(x | {"op": operator_from(x["op"])})) for x in data["layers"])
-        return cls(Graph(nodes, inputs, outputs, {name: arrays[name] for name in data["weights"]}))
+        weights = {name: arrays[name] for name in data["weights"]}
+        return cls(Graph(nodes, inputs, outputs, weights, aliases=data.get("aliases", {})))
 
     def __repr__(self) -> str:
         sides = (

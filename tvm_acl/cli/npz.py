@@ -74,7 +74,7 @@ def _read_archive(
                     label = key if key == name else f"{key} (for {name})"
                     arrays[name] = _read_array(member, label, graph.inputs[name])
                 used.add(key)
-        known += [*graph.inputs, *graph.outputs]
+        known += [*graph.inputs, *graph.aliases, *graph.outputs]
 
     for key in sorted(members.keys() - used):
         if key in known or re.fullmatch(r"arr_\d+", key):
@@ -87,7 +87,8 @@ def _read_archive(
 
 def _keys(workload: "Workload", keys: list[str], constants_only: bool) -> dict[str, str]:
     """For each input that the file has, its key there."""
-    inputs = list(workload.op.graph().inputs)
+    graph = workload.op.graph()
+    inputs = list(graph.inputs)
     numbered = {int(key[4:]): key for key in keys if re.fullmatch(r"arr_\d{1,9}", key)}
     in_order = inputs
     if constants_only and len(numbered) <= len(workload.constants):
@@ -97,9 +98,10 @@ def _keys(workload: "Workload", keys: list[str], constants_only: bool) -> dict[s
         f"arr_{max(numbered, default=0)} is one too many for the inputs {', '.join(in_order)}",
     )
     found = {in_order[number]: key for number, key in numbered.items()}
-    for name in inputs:
-        own = f"{output.printable(workload.name)}/{name}"
-        if key := next((key for key in (own, name) if key in keys), None):
+    for spelling in (*inputs, *graph.aliases):
+        name = graph.aliases.get(spelling, spelling)
+        own = f"{output.printable(workload.name)}/{spelling}"
+        if key := next((key for key in (own, spelling) if key in keys), None):
             require(name not in found, f"{name} is given twice: by name, and as {found.get(name)}")
             found[name] = key
     return found

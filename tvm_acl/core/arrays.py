@@ -1,12 +1,14 @@
 """Matching a caller's arrays to the tensors that they stand for."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tvm_acl.core.errors import ValidationError, unknown
 from tvm_acl.core.tensor_info import TensorInfo
+
+Value = TypeVar("Value")
 
 
 def bind(
@@ -26,6 +28,17 @@ def bind(
         missing = ", ".join(repr(name) for name in names if name not in values)
         raise ValidationError(f"missing input {missing}")
     return {name: values[name] for name in names}
+
+
+def by_own_names(named: Mapping[str, Value], aliases: Mapping[str, str]) -> dict[str, Value]:
+    """With each alias of an input replaced by the input's own name."""
+    values: dict[str, Value] = {}
+    for name, value in named.items():
+        own = aliases.get(name, name)
+        if own in values:
+            raise ValidationError(f"input {own!r} is given twice, under two of its names")
+        values[own] = value
+    return values
 
 
 def checked(name: str, info: TensorInfo, value: Any) -> np.ndarray:

@@ -28,6 +28,8 @@ class Graph:
     outputs: Mapping[str, TensorInfo]
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The values of the tensors that are neither inputs nor computed."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other names for inputs, such as a TFLite signature's, each with the input's own."""
 
 
 @runtime_checkable

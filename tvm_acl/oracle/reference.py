@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tvm_acl.core.arrays import bind, checked
+from tvm_acl.core.arrays import bind, by_own_names, checked
 from tvm_acl.core.errors import brief, require
 from tvm_acl.core.graph import Buildable, Graph, Node
 
@@ -19,6 +19,7 @@ def reference(op: Any, /, *positional: Any, **arrays: Any) -> Any:
     """
     require(isinstance(op, Buildable), f"{brief(op)} is not an operator")
     graph = op.graph()
+    arrays = by_own_names(arrays, graph.aliases)
     values = evaluate(graph, bind(list(graph.inputs), positional, arrays))
     outputs = {name: values[name] for name in graph.outputs}
     return outputs if len(outputs) > 1 else next(iter(outputs.values()))

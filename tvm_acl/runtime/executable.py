@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tvm_acl.core.arrays import bind, checked
+from tvm_acl.core.arrays import bind, by_own_names, checked
 from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.graph import Graph
 from tvm_acl.core.tensor_info import TensorInfo
@@ -65,6 +65,7 @@ class Executable(ABC):
     def _time(self, inputs: dict[str, Any], repeat: int, batch_ms: int) -> Timing: ...
 
     def _bind(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        named = by_own_names(named, self._program.graph.aliases)
         for name in named:
             if name in self._program.constants:
                 raise ValidationError(f"{name!r} is a constant of this module, so no call takes it")
