@@ -8,7 +8,9 @@ from typing import Any
 from tvm_acl.compiler.code import Code
 from tvm_acl.compiler.module import Module
 from tvm_acl.compiler.recipe import Recipe
+from tvm_acl.core.arrays import by_own_names
 from tvm_acl.core.errors import brief, require
+from tvm_acl.core.graph import Buildable
 
 
 def build(
@@ -36,6 +38,8 @@ def build(
         isinstance(constants, Mapping),
         f"constants must map names to arrays, not be {brief(constants)}",
     )
+    if isinstance(op, Buildable) and not isinstance(op, type):
+        constants = by_own_names(constants, op.graph().aliases)
     recipe = Recipe.of(op, target, constants, schedule, knobs, threads, log)
     try:
         return Module(Code(recipe), constants)

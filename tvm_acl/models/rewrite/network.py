@@ -28,6 +28,8 @@ class Imported(NamedTuple):
     """The names of the results of "main". Its parameters have their own."""
     quantization: Mapping[str, tuple[float, int]]
     """The scale and the zero point of the inputs and outputs that have them."""
+    aliases: Mapping[str, str] = {}
+    """Other names for inputs, each with the input's own."""
 
 
 def model_of(imported: Imported, fast_math: bool) -> Model:
@@ -82,7 +84,9 @@ class _Reader:
             name = self._fresh(name) if name in inputs or name in outputs else name
             self._deliver(expr, name, {*inputs, *outputs})
             outputs[name] = info
-        return Graph(tuple(self.nodes), inputs, outputs, self.weights)
+        return Graph(
+            tuple(self.nodes), inputs, outputs, self.weights, aliases=self.imported.aliases
+        )
 
     def _read(self, variable: Expr, value: Expr) -> None:
         self.values[variable] = value
