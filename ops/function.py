@@ -4,10 +4,12 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvm import te
 
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.indexing import reshaped
@@ -57,7 +59,9 @@ class Pipeline:
         self._callers[name] = self[source].replace(shape=shape, padding=0)
         return name
 
-    def add(self, kind: type[Kernel], output: str, inputs: Mapping[str, str], **fields: Any) -> str:
+    def add(
+        self, kind: type[Kernel], output: str, inputs: Mapping[str, str], **fields: Given
+    ) -> str:
         """Append a kernel, and return `output`. Inputs that the operator lacks are left out."""
         known = self._callers | self.auxiliaries
         inputs = {key: name for key, name in inputs.items() if name in known}
@@ -94,7 +98,7 @@ class Pipeline:
             known[name] = reshaped(name, tensors[source], self[name].shape)
         for kernel, inputs, output in self.links:
             operands = {key: known[name] for key, name in inputs.items()}
-            tables = {name: tensors[name] for name in kernel._tables()}
+            tables = {name: tensors[name] for name in kernel.tables()}
             known[output] = kernel._define(operands | tables, tiling, output)
         return known["dst"]
 
@@ -103,17 +107,17 @@ class Function(Operator):
     """Asks no padding of its caller's tensors, and honours any that they have."""
 
     @abstractmethod
-    def _pipeline(self, target: Target) -> Pipeline:
+    def pipeline(self, target: Target) -> Pipeline:
         """ACL's kernels."""
 
     @abstractmethod
-    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _fused(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         """The definition that stores nothing it need not."""
 
-    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
-        return self._pipeline(Target.parse(target)).stages()
+    def stages(self, target: Given = "host") -> tuple[Stage, ...]:
+        return self.pipeline(Target.parse(target)).stages()
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         if isinstance(layout, Classic):
-            return self._pipeline(layout.target).define(tensors, layout.tiling)
+            return self.pipeline(layout.target).define(tensors, layout.tiling)
         return self._fused(tensors, layout, name)

@@ -10,6 +10,8 @@ from tvm import te, tirx
 
 Expr = Any
 """A TVM expression, or a Python number that will become one."""
+Buffer = Any
+"""A buffer of a TVM function."""
 Element = Callable[..., Expr]
 """From indices to the value there."""
 

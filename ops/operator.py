@@ -6,21 +6,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from tvm import te, tirx
 
 from tvm_acl.core import parse
 from tvm_acl.core.access import AccessWindow, pad_for
-from tvm_acl.core.errors import Status, brief, require
-from tvm_acl.core.graph import Graph, Node
+from tvm_acl.core.errors import Status, ValidationError, brief, require
+from tvm_acl.core.graph import Graph, Layout, Node
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.core.window import Window
 from tvm_acl.ops.checks import MEANING, same_meaning
 from tvm_acl.ops.indexing import literal
 
 Tensors = Mapping[str, te.Tensor]
+L = TypeVar("L")
 
 INFERRED = TensorInfo()
 """The default `dst`."""
@@ -47,35 +49,37 @@ class Operator(ABC):
     """
 
     name: ClassVar[str]
-    """The `"op"` of a workload, and the name of the operator's file in each folder."""
+    """The `"op"` of a workload."""
     _operands: ClassVar[tuple[str, ...]]
     """The fields that are inputs. Those that default to None are optional."""
+    _lists: ClassVar[Mapping[str, str]] = {}
+    """The fields that are lists of inputs, each with its prefix: "src" gives src_0, src_1, ..."""
+    checked_inputs: ClassVar[tuple[str, ...]] = ()
+    """Those whose values `check_values` needs before each call."""
     _shape_mismatch: ClassVar[str] = "Objects have different dimensions"
     """ACL's words for a `dst` of the wrong shape."""
 
     dst: TensorInfo
-    __dataclass_fields__: ClassVar[dict[str, Any]]
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[object]]]
 
     @abstractmethod
     def _configure(self) -> None:
         """Validate the fields, and `_set` their canonical and inferred values."""
 
     @abstractmethod
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         """The output, as a stage called `name`, from the inputs and the tables."""
 
     @abstractmethod
-    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+    def stages(self, target: Given = "host") -> tuple[Stage, ...]:
         """ACL's kernels for this operator on `target`, in order."""
 
-    def _tables(self) -> dict[str, np.ndarray]:
+    def tables(self) -> dict[str, np.ndarray]:
         """1-D arrays that follow from the parameters, such as per-channel multipliers."""
         return {}
 
-    def _check_values(self, arrays: Mapping[str, np.ndarray]) -> None:  # noqa: B027
-        """Raise if the values of the `_checked_inputs` contradict the configuration."""
-
-    _checked_inputs: ClassVar[tuple[str, ...]] = ()
+    def check_values(self, arrays: Mapping[str, np.ndarray]) -> None:  # noqa: B027
+        """Raise if the values of the `checked_inputs` contradict the configuration."""
 
     def __post_init__(self) -> None:
         if self.dst is None:
@@ -84,12 +88,17 @@ class Operator(ABC):
             info = getattr(self, name)
             if info is None and self.__dataclass_fields__[name].default is None:
                 continue
-            require(isinstance(info, TensorInfo), f"{name} must be a TensorInfo, not {brief(info)}")
-            require(name == "dst" or info.total_size, f"{name} needs both a shape and a dtype")
+            _check_tensor(name, info)
+        for name in self._lists:
+            infos = getattr(self, name)
+            require(parse.is_sequence(infos), f"{name} must be a list, not {brief(infos)}")
+            self._set(**{name: tuple(infos)})
+            for position, info in enumerate(infos):
+                _check_tensor(f"{name}[{position}]", info)
         self._configure()
 
     @classmethod
-    def validate(cls, *args: Any, **kwargs: Any) -> Status:
+    def validate(cls, *args: Given, **kwargs: Given) -> Status:
         """Would the constructor accept these arguments? Compiles nothing, and never raises."""
         try:
             parse.keywords(cls.__name__, kwargs, cls.__dataclass_fields__)
@@ -101,9 +110,22 @@ class Operator(ABC):
     @property
     def inputs(self) -> dict[str, TensorInfo]:
         """The input tensors that are present, in order."""
-        return {name: info for name in self._operands if (info := getattr(self, name)) is not None}
+        inputs = {name: x for name in self._operands if (x := getattr(self, name)) is not None}
+        for field, prefix in self._lists.items():
+            inputs |= {f"{prefix}_{n}": info for n, info in enumerate(getattr(self, field))}
+        return inputs
 
-    def compute(self, layout: Any = None, **tensors: te.Tensor) -> te.Tensor:
+    @property
+    def outputs(self) -> dict[str, TensorInfo]:
+        """`dst`, then any others."""
+        return {"dst": self.dst}
+
+    @classmethod
+    def tensor_fields(cls) -> tuple[str, ...]:
+        """Those that hold a `TensorInfo`, or a list of them."""
+        return (*cls._operands, *cls._lists, "dst")
+
+    def compute(self, layout: Layout | None = None, **tensors: te.Tensor) -> te.Tensor:
         """The operator as a tensor expression of `tensors`, one for each input."""
         tensors = parse.keywords("input", tensors, self.inputs)
         for name, info in self.inputs.items():
@@ -116,21 +138,21 @@ class Operator(ABC):
                 f"{name} must be {info.dtype.storage}{list(info.shape)}, "
                 f"not {given.dtype}{list(shape)}",
             )
-        tables = {name: literal(values, name) for name, values in self._tables().items()}
+        tables = {name: literal(values, name) for name, values in self.tables().items()}
         return self._define(tensors | tables, layout, "dst")
 
-    def prim_func(self, layout: Any = None) -> tirx.PrimFunc:
+    def prim_func(self, layout: Layout | None = None) -> tirx.PrimFunc:
         """The unscheduled function of the inputs, then any per-channel tables, then `dst`."""
         shapes = {name: (info.shape, info.dtype.storage) for name, info in self.inputs.items()}
-        shapes |= {name: (table.shape, table.dtype.name) for name, table in self._tables().items()}
+        shapes |= {name: (table.shape, table.dtype.name) for name, table in self.tables().items()}
         tensors = {name: te.placeholder(*shape, name=name) for name, shape in shapes.items()}
         return te.create_prim_func([*tensors.values(), self._define(tensors, layout, "dst")])
 
     def graph(self) -> Graph:
-        node = Node(self.name, self, {name: name for name in self.inputs}, "dst")
-        return Graph((node,), self.inputs, {"dst": self.dst})
+        inputs, outputs = ({name: name for name in side} for side in (self.inputs, self.outputs))
+        return Graph((Node(self.name, self, inputs, outputs),), self.inputs, self.outputs)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Given]:
         """The workload: `from_dict` makes an equal operator of it."""
         return {"op": self.name} | {
             field.name: _plain(value)
@@ -138,11 +160,11 @@ class Operator(ABC):
             if (value := getattr(self, field.name)) is not None
         }
 
-    def _set(self, **fields: Any) -> None:
+    def _set(self, **fields: Given) -> None:
         for name, value in fields.items():
             object.__setattr__(self, name, value)
 
-    def _infer_dst(self, shape: tuple[int, ...], **defaults: Any) -> None:
+    def _infer_dst(self, shape: tuple[int, ...], **defaults: Given) -> None:
         """Fill in what `dst` leaves out. It keeps a shape that differs only in leading 1s."""
         given = self.dst.shape or shape
         require(
@@ -164,7 +186,7 @@ class Kernel(Operator):
     window: Window
     _accesses: Mapping[str, AccessWindow] = MappingProxyType({})
 
-    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+    def stages(self, target: Given = "host") -> tuple[Stage, ...]:
         tensors = self.inputs | {"dst": self.dst}
         bindings = {name: name for name in tensors}
         return (Stage(self.name, self.window, tensors, bindings, self._accesses),)
@@ -175,7 +197,27 @@ class Kernel(Operator):
         self._set(window=window, _accesses=accesses, **pad_for(window, infos))
 
 
-def _plain(value: Any) -> Any:
+class SingleKernel(Operator):
+    """A function that ACL runs as one kernel, which visits each element and asks for no padding."""
+
+    def stages(self, target: Given = "host") -> tuple[Stage, ...]:
+        tensors = self.inputs | self.outputs
+        return (Stage(self.name, Window.covering(self.dst), tensors, {x: x for x in tensors}),)
+
+
+def layout_as(kind: type[L], layout: Layout | None) -> L | None:
+    """The layout that a schedule chose, if it is one that the definition takes."""
+    if layout is None or isinstance(layout, kind):
+        return layout
+    raise ValidationError(f"a layout must be a {kind.__name__}, not {brief(layout)}")
+
+
+def _check_tensor(name: str, info: Given) -> None:
+    require(isinstance(info, TensorInfo), f"{name} must be a TensorInfo, not {brief(info)}")
+    require(name == "dst" or info.total_size, f"{name} needs both a shape and a dtype")
+
+
+def _plain(value: Given) -> Given:
     """As strict JSON holds it: an open end of an activation is null."""
     if isinstance(value, TensorInfo):
         return value.to_dict()

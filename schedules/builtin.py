@@ -1,38 +1,23 @@
-"""Finding the built-in schedules.
+"""Finding the built-in schedules, in the table of the target's kind."""
 
-`cpu/NAME.py` and `opencl/NAME.py` hold those of the operator called NAME: `DEFAULT`, and `ACL` if
-that is another. On OpenCL, an operator without a file takes `generic`.
-"""
-
-import importlib
-import importlib.util
-from typing import Any
-
-from tvm_acl.core.errors import require
+from tvm_acl.core.errors import ValidationError
+from tvm_acl.core.graph import Operation
 from tvm_acl.core.target import Target
-from tvm_acl.schedules.schedule import Schedule
+from tvm_acl.schedules.cpu import table as cpu
+from tvm_acl.schedules.opencl import table as opencl
+from tvm_acl.schedules.schedule import Schedule, Schedules, entry_for
 
 
-def builtin(op: Any, target: Target, acl: bool = False) -> Schedule:
+def builtin(op: Operation, target: Target, acl: bool = False) -> Schedule:
     schedules = _schedules(op, target)
-    require(schedules, f"{op.name} has no schedule for {target}")
-    return schedules[-1 if acl else 0]
+    if schedules is None:
+        raise ValidationError(f"{op.name} has no schedule for {target}")
+    return schedules.acl if acl and schedules.acl else schedules.default
 
 
-def is_builtin(schedule: Schedule, op: Any, target: Target) -> bool:
-    return any(schedule is each for each in _schedules(op, target))
+def is_builtin(schedule: Schedule, op: Operation, target: Target) -> bool:
+    return any(schedule is each for each in _schedules(op, target) or ())
 
 
-def folder_of(target: Target) -> str:
-    return f"{__package__}.{'opencl' if target.opencl else 'cpu'}"
-
-
-def _schedules(op: Any, target: Target) -> tuple[Schedule, ...]:
-    folder = folder_of(target)
-    home = type(op).__module__.replace("tvm_acl.ops", folder)
-    if not home.startswith(folder) or not importlib.util.find_spec(home):
-        if not target.opencl:
-            return ()
-        home = f"{folder}.graph.generic"
-    module = importlib.import_module(home)
-    return module.DEFAULT, getattr(module, "ACL", module.DEFAULT)
+def _schedules(op: Operation, target: Target) -> Schedules | None:
+    return entry_for(op, (opencl if target.opencl else cpu).SCHEDULES)

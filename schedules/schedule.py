@@ -4,30 +4,41 @@ import dataclasses
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar, Generic, NamedTuple, Protocol
 
 from tvm import s_tir
+from typing_extensions import TypeVar
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import ValidationError, brief, require
+from tvm_acl.core.graph import Layout, Operation
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 
-Space = Mapping[str, Sequence[Any]]
+Space = Mapping[str, Sequence[object]]
+Op = TypeVar("Op", covariant=True, default=Operation)
+Entry = TypeVar("Entry")
 
 UNMODELLED = {"unmodelled": True}
 """Field metadata for a knob about caches or threads, which tuning by modelled cycles leaves be."""
 
 
+class Knobs(Protocol):
+    """A frozen dataclass."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[object]]]
+
+
 @dataclass(frozen=True)
-class Job:
+class Job(Generic[Op]):
     """What a schedule's default knobs, and its knob space, may depend on."""
 
-    op: Any
+    op: Op
     target: Target
     constants: frozenset[str] = frozenset()
     """The inputs whose values are fixed: work on them alone is done once."""
     threads: int = 1
-    chosen: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    chosen: Mapping[str, Given] = dataclasses.field(default_factory=dict, compare=False)
     """The knobs that the caller has set, unchecked, so that the other defaults can suit them."""
 
 
@@ -45,19 +56,19 @@ class Schedule:
     """
 
     name: str
-    apply: Callable[[s_tir.Schedule, Any, Target, Any], object]
-    knobs: Any = NoKnobs()
+    apply: Callable[..., object]
+    knobs: Knobs | Callable[..., Knobs] = NoKnobs()
     """The defaults: a frozen dataclass, or a function from a `Job` to one."""
-    space: Space | Callable[[Job], Space] = dataclasses.field(default_factory=dict)
+    space: Space | Callable[..., Space] = dataclasses.field(default_factory=dict)
     """The values that tuning may try for each knob, likeliest first; or a function of the `Job`."""
-    layout: Callable[[Any, Target, Any], Any] | None = None
+    layout: Callable[..., Layout | None] | None = None
     """From `(op, target, knobs)` to the definition's packed layout."""
 
     def __post_init__(self) -> None:
         require(isinstance(self.name, str) and self.name, "a schedule needs a name")
         require(callable(self.apply), f"apply must be a function, not {brief(self.apply)}")
 
-    def knobs_for(self, job: Job, chosen: Any = None) -> Any:
+    def knobs_for(self, job: Job, chosen: Given = None) -> Knobs:
         """The defaults, overridden by `chosen`: a mapping of some knobs, or all as a dataclass."""
         if isinstance(chosen, Mapping):
             job = dataclasses.replace(job, chosen=chosen)
@@ -84,7 +95,7 @@ class Schedule:
     def space_for(self, job: Job) -> Space:
         return self.space(job) if callable(self.space) else self.space
 
-    def scheduled(self, op: Any, target: Target, knobs: Any) -> s_tir.Schedule:
+    def scheduled(self, op: Operation, target: Target, knobs: Knobs) -> s_tir.Schedule:
         layout = self.layout(op, target, knobs) if self.layout else None
         sch = s_tir.Schedule(op.prim_func(layout))
         try:
@@ -94,7 +105,20 @@ class Schedule:
         return sch
 
 
-def kernel_schedule(recipe: Callable[[s_tir.Schedule, Any, Target, str], None]) -> Schedule:
+class Schedules(NamedTuple):
+    """An operator's row in a table of built-in schedules."""
+
+    default: Schedule
+    acl: Schedule | None = None
+    """Unless the default is ACL's way too."""
+
+
+def entry_for(op: object, table: Mapping[type, Entry]) -> Entry | None:
+    """That of the operator's class, or else of its nearest base."""
+    return next((table[kind] for kind in type(op).__mro__ if kind in table), None)
+
+
+def kernel_schedule(recipe: Callable[[s_tir.Schedule, Op, Target, str], None]) -> Schedule:
     """For a kernel alone, the recipe that schedules it within a pipeline."""
     return Schedule("acl", lambda sch, op, target, _: recipe(sch, op, target, "dst"))
 
@@ -107,7 +131,7 @@ def _refusal(apply: Callable[..., object], error: Exception) -> str:
     return f"{place}: {str(error).rpartition('Error message:')[2].strip()}"
 
 
-def _like(name: str, value: Any, default: Any) -> Any:
+def _like(name: str, value: Given, default: Given) -> Given:
     """A knob's value in the type of its default, as JSON may have lost that."""
     if isinstance(default, bool):
         return parse.boolean(f"knob {name}", value)

@@ -7,8 +7,6 @@ seconds to load.
 import importlib
 from typing import Any
 
-from tvm_acl.core.catalog import OPERATORS as _OPERATORS
-
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -21,7 +19,7 @@ _HOMES = {
     "Steps": "core.window",
     "Window": "core.window",
     "reference": "oracle.reference",
-    "from_dict": "ops.graph.catalog",
+    "from_dict": "ops.graph.sequential",
     "Tiling": "ops.matmul.product",
     "Job": "schedules.schedule",
     "Schedule": "schedules.schedule",
@@ -33,7 +31,25 @@ _HOMES = {
     "load_model": "models.load",
     "relax_pass": "models.offload",
     "relax_pipeline": "models.offload",
-} | dict(f"ops.{home}".rsplit(".", 1)[::-1] for home in _OPERATORS.values())
+    "Sequential": "ops.graph.sequential",
+    "Interleave4x4": "ops.classic.interleave4x4",
+    "Transpose1xW": "ops.classic.transpose1xw",
+    "MatrixMultiply": "ops.classic.matrix_multiply",
+    "Im2Col": "ops.classic.im2col",
+    "Col2Im": "ops.classic.col2im",
+    "WeightsReshape": "ops.classic.weights_reshape",
+    "OutputStage": "ops.classic.output_stage",
+    "SpaceToBatch": "ops.movement.space_to_batch",
+    "BatchToSpace": "ops.movement.batch_to_space",
+    "GEMM": "ops.matmul.gemm",
+    "GEMMLowp": "ops.matmul.gemmlowp",
+    "FullyConnected": "ops.matmul.fully_connected",
+    "GEMMConvolution": "ops.sliding.gemm_convolution",
+    "DepthwiseConvolution": "ops.sliding.depthwise_convolution",
+    "Pooling": "ops.sliding.pooling",
+    "Softmax": "ops.rowwise.softmax",
+    "Add": "ops.elementwise.add",
+}
 
 __all__ = sorted(_HOMES)
 

@@ -1,10 +1,10 @@
 """Activations, which are all clamps: `(low, high)` in real units."""
 
 import math
-from typing import Any
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import brief, require
+from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import Bounds
 from tvm_acl.ops.arithmetic.primitives import at_least, at_most
 from tvm_acl.ops.indexing import Expr
@@ -12,7 +12,7 @@ from tvm_acl.ops.indexing import Expr
 _NAMED = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
 
 
-def parse_activation(value: Any) -> Bounds | None:
+def parse_activation(value: Given) -> Bounds | None:
     """From a name or a pair. None, or an infinity, leaves that end open."""
     if value is None:
         return None

@@ -9,13 +9,13 @@ Whatever the known multipliers and clamps make needless is left out.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from tvm import tirx
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import brief, require
+from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import MAX_SHIFT, Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.arithmetic import primitives
@@ -25,7 +25,9 @@ Lookup = Callable[[str], Expr]
 """From a table's name to its entry for the channel at hand."""
 
 
-def explicit_stage(multipliers: Any, shifts: Any, clamp: Any, dst: TensorInfo) -> Requantization:
+def explicit_stage(
+    multipliers: Given, shifts: Given, clamp: Given, dst: TensorInfo
+) -> Requantization:
     """From users' integers. One multiplier or shift stands for all channels."""
     require(multipliers is not None and shifts is not None, "give both multipliers and shifts")
     lists = {

@@ -1,12 +1,13 @@
 """Col2Im: the matrix that a convolution's product gives, as an NCHW image."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.core.window import Window
 from tvm_acl.ops.indexing import Expr, at, stage, unravel
@@ -25,7 +26,7 @@ class Col2Im(Kernel):
 
     src: TensorInfo
     dst: TensorInfo = INFERRED
-    convolved: Any = None
+    convolved: Given = None
     groups: int = 1
 
     def _configure(self) -> None:
@@ -44,7 +45,7 @@ class Col2Im(Kernel):
         self._infer_dst_like(self.src.replace(layout="NCHW"), shape)
         self._cover(Window.covering(self.src))
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         def element(n: Expr, channel: Expr, y: Expr, x: Expr) -> Expr:
             group, c = unravel(channel, (self.groups, self.src.shape[-1]))
             return at(tensors["src"], n, group, y * self.convolved[1] + x, c)

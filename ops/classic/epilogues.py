@@ -1,10 +1,10 @@
 """The elementwise kernels that end ACL's pipelines."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te, tirx
 
+from tvm_acl.core.graph import Layout
 from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
@@ -38,7 +38,7 @@ class MatrixAddition(Kernel):
         self._infer_dst(self.src.shape, dtype=self.src.dtype)
         self._cover(Window.covering(self.dst, Steps(16)))
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         def element(*indices: Expr) -> Expr:
             src, c = at(tensors["src"], *indices), at(tensors["c"], *indices)
             if not self.dst.dtype.is_float:
@@ -49,7 +49,7 @@ class MatrixAddition(Kernel):
 
 
 @dataclass(frozen=True)
-class Activation(Kernel):
+class Clamp(Kernel):
     name = "activation"
     _operands = ("src",)
 
@@ -61,7 +61,7 @@ class Activation(Kernel):
         self._infer_dst(self.src.shape, dtype=self.src.dtype)
         self._cover(Window.covering(self.dst, Steps(16 // self.src.dtype.size)))
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         def element(*indices: Expr) -> Expr:
             value = activate(times(1, at(tensors["src"], *indices)), self.bounds)
             return value.astype(self.dst.dtype.storage)
@@ -84,7 +84,7 @@ class MergeGroups(Kernel):
         self._infer_dst(self.shape, dtype=self.src.dtype)
         self._cover(Window.covering(self.dst))
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         batch, groups, pixels, channels = self.src.shape
 
         def element(*indices: Expr) -> Expr:

@@ -1,7 +1,7 @@
 """The runs of kernels that ACL's GEMM, GEMMLowp and layers have in common."""
 
 from tvm_acl.core.quantization import Bounds
-from tvm_acl.ops.classic.epilogues import Activation, MatrixAddition
+from tvm_acl.ops.classic.epilogues import Clamp, MatrixAddition
 from tvm_acl.ops.classic.interleave4x4 import Interleave4x4
 from tvm_acl.ops.classic.matrix_multiply import FoldedMatrixMultiply, MatrixMultiply
 from tvm_acl.ops.classic.offsets import MatrixAReduction, MatrixBReduction, OffsetContribution
@@ -30,7 +30,7 @@ def add_float_epilogue(
     if c:
         last = pipeline.add(MatrixAddition, "added", {"src": last, "c": c}, beta=beta)
     if activation:
-        last = pipeline.add(Activation, "activated", {"src": last}, bounds=activation)
+        last = pipeline.add(Clamp, "activated", {"src": last}, bounds=activation)
     return last
 
 

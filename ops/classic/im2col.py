@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Window
 from tvm_acl.ops.indexing import Expr, at, guarded, stage, unravel
@@ -34,10 +35,10 @@ class Im2Col(Kernel):
 
     src: TensorInfo
     dst: TensorInfo = INFERRED
-    kernel: Any = None
-    stride: Any = 1
-    pad: Any = 0
-    dilation: Any = 1
+    kernel: Given = None
+    stride: Given = 1
+    pad: Given = 0
+    dilation: Given = 1
     has_bias: bool = False
     groups: int = 1
 
@@ -64,7 +65,7 @@ class Im2Col(Kernel):
             "add the bias to the S32 sums",
         )
         height, width = sliding.output
-        row = math.prod(self._patch.shape()) + self.has_bias
+        row = math.prod(self.patch.shape()) + self.has_bias
         self._infer_dst_like(self.src, (image.batch, self.groups, height * width, row))
         positions = image.shape(height=height, width=width, channels=1)
         self._cover(Window((0, size, 1) for size in positions[::-1]))
@@ -74,13 +75,13 @@ class Im2Col(Kernel):
         return Sliding.over(image_of(self.src), self.kernel, self.stride, self.pad, self.dilation)
 
     @property
-    def _patch(self) -> Image:
+    def patch(self) -> Image:
         """What one row of `dst` holds, seen as a small image."""
         image, (height, width) = image_of(self.src), self.kernel
         return Image(1, height, width, image.channels // self.groups, image.layout)
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
-        image, patch, output = image_of(self.src), self._patch, self._sliding.output
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        image, patch, output = image_of(self.src), self.patch, self._sliding.output
 
         def element(n: Expr, group: Expr, position: Expr, k: Expr) -> Expr:
             _, *taps, c = patch.coordinates(*unravel(k, patch.shape()))

@@ -1,12 +1,12 @@
 """Interleave4x4: the left operand of a matrix product, four rows at a time."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core.access import AccessWindow
 from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.core.graph import Layout
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops.indexing import Expr, at, guarded, stage
@@ -41,7 +41,7 @@ class Interleave4x4(Kernel):
             dst=AccessWindow.rectangle(0, 0, step * ROWS, 1, ROWS, 1 / ROWS),
         )
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         height = (1, *self.src.shape)[-2]
 
         def element(*indices: Expr) -> Expr:

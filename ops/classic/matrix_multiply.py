@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
@@ -11,6 +10,8 @@ from tvm_acl.core.access import AccessWindow
 from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS, SYMMETRIC, DataType
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops import checks
@@ -19,8 +20,8 @@ from tvm_acl.ops.classic.interleave4x4 import ROWS
 from tvm_acl.ops.classic.transpose1xw import panel_width
 from tvm_acl.ops.indexing import Expr, at, unravel
 from tvm_acl.ops.matmul.matrices import broadcast_batches, split_matrix
-from tvm_acl.ops.matmul.product import Extents, Product, matrices_as
-from tvm_acl.ops.operator import INFERRED, Kernel, Tensors
+from tvm_acl.ops.matmul.product import Extents, Product, Tiling, matrices_as
+from tvm_acl.ops.operator import INFERRED, Kernel, Tensors, layout_as
 
 _BYTES = (*ASYMMETRIC, *SYMMETRIC, DataType.U8, DataType.S8)
 
@@ -69,7 +70,7 @@ class MatrixMultiply(Kernel):
         self._cover_dst()
 
     def _infer_sizes(self) -> None:
-        sizes: dict[str, Any] = {"m": self.m, "n": self.n}
+        sizes: dict[str, Given] = {"m": self.m, "n": self.n}
         if self.dst.shape is not None:
             for key, size in zip("mn", split_matrix(self.dst)[1:], strict=True):
                 sizes[key] = size if sizes[key] is None else sizes[key]
@@ -111,7 +112,8 @@ class MatrixMultiply(Kernel):
         block = AccessWindow.rectangle(0, 0, step, ROWS)
         self._cover(Window.covering(self.dst, Steps(step, ROWS)), a=a, b=b, dst=block)
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        tiling = layout_as(Tiling, layout)
         a, b, w = tensors["a"], tensors["b"], panel_width(self.b.dtype)
         batches = broadcast_batches(self.a, self.b)
 
@@ -126,7 +128,7 @@ class MatrixMultiply(Kernel):
         # Reshaped operands already hold whole blocks, which load as whole vectors.
         whole = self.extents._replace(rows=round_up(self.m, ROWS), columns=round_up(self.n, w))
         product = Product(self.extents if self.m == 1 else whole, lhs, rhs)
-        sums = product.sums("float32" if self.a.dtype.is_float else "int32", layout)
+        sums = product.sums("float32" if self.a.dtype.is_float else "int32", tiling)
 
         def element(*place: Expr) -> Expr:
             value = sums(*place) if self.alpha == 1 else times(self.alpha, sums(*place))

@@ -4,11 +4,11 @@ sum (a - za)(b - zb) = sum ab - zb * sum a - za * sum b + K * za * zb
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.graph import Layout
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops.indexing import Expr, at, ravel, stage, unravel
@@ -31,7 +31,7 @@ class MatrixAReduction(Kernel):
         self._infer_dst((*batches, rows), dtype=DataType.S32)
         self._cover(Window.covering(self.dst))
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         k = te.reduce_axis((0, self.src.shape[-1]), "k")
         return stage(
             name,
@@ -55,7 +55,7 @@ class MatrixBReduction(Kernel):
         self._infer_dst((*batches, columns), dtype=DataType.S32)
         self._cover(Window.covering(self.dst, Steps(16)))
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         k = te.reduce_axis((0, split_matrix(self.src)[1]), "k")
 
         def element(*indices: Expr) -> Expr:
@@ -85,7 +85,7 @@ class OffsetContribution(Kernel):
         self._infer_dst(self.src.shape, dtype=DataType.S32)
         self._cover(Window.covering(self.dst, Steps(16)))
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         za, zb = self.a_zero_point, self.b_zero_point
 
         def element(*indices: Expr) -> Expr:

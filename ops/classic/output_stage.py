@@ -1,13 +1,14 @@
 """OutputStage: S32 sums, and a bias, to 8 bits."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from tvm import te
 
 from tvm_acl.core.dtypes import ASYMMETRIC, DataType
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
@@ -30,9 +31,9 @@ class OutputStage(Kernel):
     src: TensorInfo
     bias: TensorInfo | None = None
     dst: TensorInfo = INFERRED
-    multipliers: Any = None
-    shifts: Any = None
-    clamp: Any = None
+    multipliers: Given = None
+    shifts: Given = None
+    clamp: Given = None
 
     @property
     def requantization(self) -> Requantization:
@@ -48,10 +49,10 @@ class OutputStage(Kernel):
         self._set(multipliers=given.multipliers, shifts=given.shifts, clamp=given.clamp)
         self._cover(Window.covering(self.dst, Steps(16)))
 
-    def _tables(self) -> dict[str, np.ndarray]:
+    def tables(self) -> dict[str, np.ndarray]:
         return requantize.tables_of(self.requantization)
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         """The blocks are "rescaled", in 32 bits, and `name`."""
 
         def wide(*indices: Expr) -> Expr:

@@ -60,12 +60,12 @@ class Temporaries:
     def __init__(self, stages: Sequence[Stage], rows: Rows) -> None:
         self._infos = {x.bindings[key]: info for x in stages for key, info in x.tensors.items()}
         self._uses = Counter(name for x in stages for name in x.bindings.values())
-        self._rows = rows
+        self.rows = rows
 
     def per_element(self, name: str, value: Element) -> Element:
         if name not in self._infos:
             return value
-        info, rows, dtype = self._infos[name], self._rows, dtype_of(value(0, 0, 0))
+        info, rows, dtype = self._infos[name], self.rows, dtype_of(value(0, 0, 0))
 
         def stored(*place: Expr) -> Expr:
             return value(*place).astype(info.dtype.storage)

@@ -1,13 +1,13 @@
 """Transpose1xW: the right operand of a matrix product, in panels 16 bytes wide."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core.access import AccessWindow
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.graph import Layout
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops.indexing import Expr, at, guarded, stage
@@ -43,7 +43,7 @@ class Transpose1xW(Kernel):
             dst=AccessWindow.transpose(0, 0, w, 1, w, 1 / w),
         )
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         width, w = self.src.shape[-1], panel_width(self.src.dtype)
 
         def element(*indices: Expr) -> Expr:

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te, tirx
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops import checks
@@ -60,7 +60,7 @@ class WeightsReshape(Kernel):
             f"bias must have shape {self.src.shape[:-3]}, one for each filter, not {bias.shape}",
         )
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         taps, columns = self.src.shape[-3:], self.dst.shape[-1]
 
         def element(matrix: Expr, k: Expr, column: Expr) -> Expr:

@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tvm import te, tirx
 
 from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import Requantization, quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
@@ -17,8 +19,7 @@ from tvm_acl.ops.arithmetic import requantize
 from tvm_acl.ops.arithmetic.activation import activate, parse_activation
 from tvm_acl.ops.arithmetic.primitives import Primitive, convert
 from tvm_acl.ops.indexing import Expr, at, stage
-from tvm_acl.ops.operator import INFERRED, Tensors
-from tvm_acl.ops.single_kernel import SingleKernel
+from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors
 
 _LARGEST_RATIO = 2**30
 _HEADROOM = 7
@@ -93,7 +94,7 @@ class Add(SingleKernel):
     a: TensorInfo
     b: TensorInfo
     dst: TensorInfo = INFERRED
-    activation: Any = None
+    activation: Given = None
 
     @cached_property
     def fixed_point(self) -> FixedPoint:
@@ -130,7 +131,7 @@ class Add(SingleKernel):
                     f"{name}'s scale must be under 2**30 times dst's",
                 )
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         def element(*indices: Expr) -> Expr:
             a, b = (at(tensors[x], *indices) for x in self._operands)
             if self.dst.dtype.is_float:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 import tvm
@@ -14,7 +14,10 @@ from tvm import s_tir, te, tirx
 
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import ValidationError, require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import MAX_RANK, TensorInfo
+from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.operator import Operator, Stage, Tensors
 
 
@@ -24,6 +27,7 @@ class Fallback(Operator):
 
     name = "fallback"
     _operands = ()
+    _lists: ClassVar[Mapping[str, str]] = {"sources": "src"}
 
     label: str
     """The Relax operators that it is made of."""
@@ -31,41 +35,46 @@ class Fallback(Operator):
     """The function, as TVM's JSON. Only the TVM that wrote it is sure to read it."""
     sources: tuple[TensorInfo, ...]
     dst: TensorInfo
+    others: tuple[TensorInfo, ...] | None = None
+    """The results after `dst`, if it has several."""
 
     @classmethod
-    def of(cls, label: str, function: tirx.PrimFunc, inputs: int, result: int) -> "Fallback":
-        """The parameters after the first `inputs` are results, of which one is kept."""
-        calls: list[Any] = []
+    def of(cls, label: str, function: tirx.PrimFunc, inputs: int) -> "Fallback":
+        """The parameters after the first `inputs` are results."""
+        calls: list[Expr] = []
         tvm_ffi.structural_walk(function.body, (tvm.ir.Call, calls.append))
         require(
             isinstance(function.body, s_tir.SBlockRealize)
             and not any("packed" in getattr(call.op, "name", "") for call in calls),
             f"unsupported operator {label}: TVM has no loops for it, only a call of its runtime",
         )
-        results = list(function.params[inputs:])
-        parameters = [*function.params[:inputs], results.pop(result)]
         root = function.body.block
-        root = s_tir.SBlock([], [], [], "root", root.body, None, [*root.alloc_buffers, *results])
-        function = tirx.PrimFunc(parameters, s_tir.SBlockRealize([], True, root))
+        root = s_tir.SBlock([], [], [], "root", root.body, None, root.alloc_buffers)
+        function = tirx.PrimFunc(function.params, s_tir.SBlockRealize([], True, root))
         function = _with_bytes_for_booleans(function).with_attr(
             {"s_tir": True, "tirx.noalias": True}
         )
-        *sources, dst = map(_describe, function.params)
-        return cls(label, tvm.ir.save_json(function), tuple(sources), dst)
+        infos = tuple(map(_describe, function.params))
+        sources, dst, others = infos[:inputs], infos[inputs], infos[inputs + 1 :]
+        return cls(label, tvm.ir.save_json(function), sources, dst, others or None)
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Fallback":
-        sources = tuple(TensorInfo(**fields) for fields in data["sources"])
-        return cls(data["label"], data["definition"], sources, TensorInfo(**data["dst"]))
+    def from_dict(cls, data: Mapping[str, Given]) -> "Fallback":
+        sources, others = (
+            tuple(TensorInfo(**fields) for fields in data.get(key, ()))
+            for key in ("sources", "others")
+        )
+        dst = TensorInfo(**data["dst"])
+        return cls(data["label"], data["definition"], sources, dst, others or None)
 
     @property
-    def inputs(self) -> dict[str, TensorInfo]:
-        return {f"src_{position}": info for position, info in enumerate(self.sources)}
+    def outputs(self) -> dict[str, TensorInfo]:
+        return {"dst": self.dst} | {f"dst_{n}": x for n, x in enumerate(self.others or (), 1)}
 
-    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+    def stages(self, target: Given = "host") -> tuple[Stage, ...]:
         return ()
 
-    def prim_func(self, layout: Any = None) -> tirx.PrimFunc:
+    def prim_func(self, layout: Layout | None = None) -> tirx.PrimFunc:
         try:
             return tvm.ir.load_json(self.definition)
         except Exception:
@@ -74,26 +83,29 @@ class Fallback(Operator):
                 "build the model again from its file"
             ) from None
 
-    def run_unscheduled(self, *arrays: np.ndarray) -> np.ndarray:
+    def run_unscheduled(self, *arrays: np.ndarray) -> list[np.ndarray]:
         """What stock TVM's build of the definition gives on this machine."""
-        result = self.dst.allocate()
+        results = [info.allocate() for info in self.outputs.values()]
         tensors = [
             tvm.runtime.tensor(
                 np.ascontiguousarray(array).reshape(-1).view(str(x.dtype)).reshape(_shape(x))
             )
-            for array, x in zip((*arrays, result), self.prim_func().params, strict=True)
+            for array, x in zip((*arrays, *results), self.prim_func().params, strict=True)
         ]
         self._unscheduled(*tensors)
-        return np.asarray(tensors[-1].numpy().reshape(-1).view(result.dtype).reshape(result.shape))
+        return [
+            tensor.numpy().reshape(-1).view(result.dtype).reshape(result.shape)
+            for tensor, result in zip(tensors[len(arrays) :], results, strict=True)
+        ]
 
     @cached_property
-    def _unscheduled(self) -> Any:
+    def _unscheduled(self) -> tvm.runtime.Module:
         return tirx.build(self.prim_func().with_attr("global_symbol", "main"), "llvm")
 
     def _configure(self) -> None:
         pass
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         raise ValidationError("a fallback is loops, not a tensor expression: use prim_func()")
 
 
@@ -105,12 +117,12 @@ def _with_bytes_for_booleans(function: tirx.PrimFunc) -> tirx.PrimFunc:
         if str(buffer.dtype) == "bool"
     }
 
-    def load(x: Any) -> Any:
+    def load(x: Expr) -> Expr:
         if x.source not in bytes_for:
             return x
         return tirx.NE(tirx.BufferLoad(bytes_for[x.source], x.indices), tirx.const(0, "uint8"))
 
-    def store(x: Any) -> Any:
+    def store(x: Expr) -> Expr:
         if x.buffer not in bytes_for:
             return x
         value = tirx.Select(x.value, tirx.const(1, "uint8"), tirx.const(0, "uint8"))
@@ -123,11 +135,11 @@ def _with_bytes_for_booleans(function: tirx.PrimFunc) -> tirx.PrimFunc:
     return tirx.PrimFunc([bytes_for.get(x, x) for x in function.params], body)
 
 
-def _shape(buffer: Any) -> tuple[int, ...]:
+def _shape(buffer: Expr) -> tuple[int, ...]:
     return tuple(map(int, buffer.shape))
 
 
-def _describe(buffer: Any) -> TensorInfo:
+def _describe(buffer: Expr) -> TensorInfo:
     shape, dtype = _shape(buffer), np.dtype(str(buffer.dtype))
     if all(dtype != known.numpy for known in DataType):
         return TensorInfo((math.prod(shape) * dtype.itemsize,), DataType.U8)

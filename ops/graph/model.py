@@ -1,14 +1,17 @@
 """Model: a whole network, as a graph of operators with their weights."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from tvm_acl.core.graph import Graph, Node
+from tvm_acl.core.errors import ValidationError
+from tvm_acl.core.graph import Graph, Node, Operation
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.graph.catalog import from_dict
 from tvm_acl.ops.graph.fallback import Fallback
+from tvm_acl.ops.graph.sequential import Sequential, from_dict
+from tvm_acl.ops.operator import Operator
 
 
 class Model:
@@ -30,7 +33,7 @@ class Model:
         return dict(self._graph.outputs)
 
     @property
-    def layers(self) -> dict[str, Any]:
+    def layers(self) -> dict[str, Operation]:
         """The operators by name, in the order in which they run."""
         return {node.name: node.op for node in self._graph.nodes}
 
@@ -42,7 +45,7 @@ class Model:
     def graph(self) -> Graph:
         return self._graph
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Given]:
         """All but the values of the weights."""
         graph = self._graph
         return {
@@ -50,20 +53,17 @@ class Model:
             "inputs": {name: info.to_dict() for name, info in graph.inputs.items()},
             "outputs": {name: info.to_dict() for name, info in graph.outputs.items()},
             "weights": list(graph.weights),
-            "layers": [
-                {"name": x.name, "op": x.op.to_dict(), "inputs": dict(x.inputs), "output": x.output}
-                for x in graph.nodes
-            ],
+            "layers": [_layer_to_dict(node) for node in graph.nodes],
         } | ({"aliases": dict(graph.aliases)} if graph.aliases else {})
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Model":
+    def from_dict(cls, data: Mapping[str, Given], arrays: Mapping[str, np.ndarray]) -> "Model":
         """For exports only: a fallback is code, which a workload file must not bring."""
         inputs, outputs = (
             {name: TensorInfo(**fields) for name, fields in data[side].items()}
             for side in ("inputs", "outputs")
         )
-        nodes = tuple(Node(**(x | {"op": operator_from(x["op"])})) for x in data["layers"])
+        nodes = tuple(_layer_from_dict(layer) for layer in data["layers"])
         weights = {name: arrays[name] for name in data["weights"]}
         return cls(Graph(nodes, inputs, outputs, weights, aliases=data.get("aliases", {})))
 
@@ -75,5 +75,20 @@ class Model:
         return f"<Model of {len(self._graph.nodes)} layers, {' -> '.join(sides)}>"
 
 
-def operator_from(workload: dict[str, Any]) -> Any:
+def operator_from(workload: dict[str, Given]) -> Operator | Sequential:
     return Fallback.from_dict(workload) if workload["op"] == Fallback.name else from_dict(workload)
+
+
+def _layer_to_dict(node: Node) -> dict[str, Given]:
+    """The key "output" has the tensor of `dst`. Only a layer with more outputs has "others"."""
+    layer = {"name": node.name, "op": node.op.to_dict(), "inputs": dict(node.inputs)}
+    others = {key: name for key, name in node.outputs.items() if key != "dst"}
+    return layer | {"output": node.output} | ({"others": others} if others else {})
+
+
+def _layer_from_dict(layer: Mapping[str, Given]) -> Node:
+    op = operator_from(layer["op"])
+    if isinstance(op, Sequential):
+        raise ValidationError(f"the layer {layer['name']} must be one operator")
+    outputs = {"dst": layer["output"], **layer.get("others", {})}
+    return Node(layer["name"], op, layer["inputs"], outputs)

@@ -1,15 +1,16 @@
-"""Sequential: operators chained into one module."""
+"""Sequential: operators chained into one module. Its members may be workloads, and it is one."""
 
 import collections
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tvm_acl.core.errors import Status, ValidationError, brief, require
 from tvm_acl.core.graph import Graph, Node
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
-from tvm_acl.ops.graph.catalog import from_dict
+from tvm_acl.ops.graph.catalog import OPERATORS, described
 from tvm_acl.ops.operator import Operator, Stage
 
 
@@ -22,11 +23,10 @@ class Sequential:
     """
 
     name: ClassVar[str] = "sequential"
-    _operands: ClassVar[tuple[str, ...]] = ()
 
     ops: tuple[Operator, ...]
 
-    def __init__(self, ops: Iterable[Any]) -> None:
+    def __init__(self, ops: Iterable[Given]) -> None:
         require(isinstance(ops, Iterable), f"ops must be a list of operators, not {brief(ops)}")
         chain: list[Operator] = []
         for position, item in enumerate(ops):
@@ -43,12 +43,16 @@ class Sequential:
         object.__setattr__(self, "ops", tuple(chain))
 
     @classmethod
-    def validate(cls, *args: Any, **kwargs: Any) -> Status:
+    def validate(cls, *args: Given, **kwargs: Given) -> Status:
         try:
             cls(*args, **kwargs)
         except (ValueError, TypeError) as error:
             return Status(False, str(error))
         return Status()
+
+    @classmethod
+    def tensor_fields(cls) -> tuple[str, ...]:
+        return ()
 
     @property
     def inputs(self) -> dict[str, TensorInfo]:
@@ -58,7 +62,7 @@ class Sequential:
     def dst(self) -> TensorInfo:
         return self.ops[-1].dst
 
-    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+    def stages(self, target: Given = "host") -> tuple[Stage, ...]:
         return tuple(stage for op in self.ops for stage in op.stages(target))
 
     def graph(self) -> Graph:
@@ -72,11 +76,17 @@ class Sequential:
             if nodes:
                 feeds[next(iter(op.inputs))] = nodes[-1].output
             output = "dst" if position == len(self.ops) - 1 else f"dst_{position}"
-            nodes.append(Node(f"{position}.{op.name}", op, feeds, output))
+            nodes.append(Node(f"{position}.{op.name}", op, feeds, {"dst": output}))
         return Graph(tuple(nodes), inputs, {"dst": self.dst})
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Given]:
         return {"op": self.name, "ops": [op.to_dict() for op in self.ops]}
+
+
+def from_dict(workload: dict[str, Given]) -> Operator | Sequential:
+    """The operator that `{"op": name, ...constructor keywords}` describes."""
+    kinds: dict[str, type[Operator | Sequential]] = {**OPERATORS, Sequential.name: Sequential}
+    return described(workload, kinds)
 
 
 def _check_feeds(previous: TensorInfo, op: Operator) -> None:

@@ -3,11 +3,12 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import ValidationError, brief, require
-from tvm_acl.ops.graph.catalog import from_dict
+from tvm_acl.core.parse import Given
+from tvm_acl.ops.graph.sequential import Sequential, from_dict
+from tvm_acl.ops.operator import Operator
 
 FORMAT = 1
 """The version of a workload that gives no "format"."""
@@ -17,7 +18,7 @@ MAX_FILE_SIZE = 64 * 2**20
 @dataclass(frozen=True)
 class Workload:
     name: str
-    op: Any
+    op: Operator | Sequential
     constants: frozenset[str]
     """The inputs whose values are fixed when the module is built."""
 
@@ -33,7 +34,7 @@ def read_workloads(path: str | Path) -> list[Workload]:
         raise ValidationError(f"{path}: {error}") from None
 
 
-def _read_json(path: Path) -> Any:
+def _read_json(path: Path) -> Given:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_SIZE + 1)
@@ -58,15 +59,15 @@ def _read_json(path: Path) -> Any:
         raise ValidationError(str(error)) from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
+def _without_repeats(pairs: list[tuple[str, Given]]) -> dict[str, Given]:
+    result: dict[str, Given] = {}
     for key, value in pairs:
         require(key not in result, f"the key {brief(key)} is given twice in one object")
         result[key] = value
     return result
 
 
-def _workload(entry: Any, number: int, count: int) -> Workload:
+def _workload(entry: Given, number: int, count: int) -> Workload:
     keys = {key.strip().lower(): v for key, v in entry.items()} if isinstance(entry, dict) else {}
     name = keys.get("name")
     try:

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
@@ -14,9 +15,9 @@ from tvm_acl.ops.classic.weights_reshape import WeightsReshape
 from tvm_acl.ops.function import Pipeline
 from tvm_acl.ops.indexing import Expr, at, unravel
 from tvm_acl.ops.matmul.matrices import split_matrix
-from tvm_acl.ops.matmul.product import Extents, Product, matrices_as
+from tvm_acl.ops.matmul.product import Extents, Product, Tiling, matrices_as
 from tvm_acl.ops.matmul.weighted import WeightedProduct
-from tvm_acl.ops.operator import INFERRED, Tensors
+from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class FullyConnected(WeightedProduct):
     weights: TensorInfo
     bias: TensorInfo | None = None
     dst: TensorInfo = INFERRED
-    activation: Any = None
+    activation: Given = None
 
     @property
     def extents(self) -> Extents:
@@ -57,7 +58,8 @@ class FullyConnected(WeightedProduct):
         outputs, inputs = self.extents.columns, self.extents.depth
         self._configure_layer((*self._axes[0], outputs), outputs, inputs)
 
-    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _fused(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        tiling = layout_as(Tiling, layout)
         kept, flattened = self._axes
 
         def lhs(_: Expr, i: Expr, __: Expr, k: Expr) -> Expr:
@@ -65,14 +67,14 @@ class FullyConnected(WeightedProduct):
 
         product = Product(
             self.extents,
-            self._recoded(lhs, layout),
+            self._recoded(lhs, tiling),
             lambda _, __, k, j: at(tensors["weights"], j, k),
         )
         return matrices_as(
-            name, self.dst.shape, self.extents, self._outputs(product, tensors, layout)
+            name, self.dst.shape, self.extents, self._outputs(product, tensors, tiling)
         )
 
-    def _pipeline(self, target: Target) -> Pipeline:
+    def pipeline(self, target: Target) -> Pipeline:
         pipeline = Pipeline(self)
         _, rows, outputs, inputs, _ = self.extents
         a = pipeline.view("rows", "src", (rows, inputs))

@@ -1,13 +1,14 @@
 """GEMM: `activation(alpha * A @ B + beta * C)` in F32 or F16."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core import parse
 from tvm_acl.core.dtypes import FLOATS
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
@@ -17,8 +18,8 @@ from tvm_acl.ops.classic.gemm_pipelines import add_float_epilogue, add_multiply
 from tvm_acl.ops.function import Function, Pipeline
 from tvm_acl.ops.indexing import Expr, at
 from tvm_acl.ops.matmul.matrices import Matrices, split_matrix
-from tvm_acl.ops.matmul.product import Extents, Product, matrices_as, per_column
-from tvm_acl.ops.operator import INFERRED, Tensors
+from tvm_acl.ops.matmul.product import Extents, Product, Tiling, matrices_as, per_column
+from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class GEMM(Function):
     dst: TensorInfo = INFERRED
     alpha: float = 1.0
     beta: float = 1.0
-    activation: Any = None
+    activation: Given = None
 
     @property
     def extents(self) -> Extents:
@@ -56,15 +57,16 @@ class GEMM(Function):
         self._infer_dst(shape, dtype=self.a.dtype)
         checks.same_type(a=self.a, b=self.b, c=self.c, dst=self.dst)
 
-    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _fused(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        tiling = layout_as(Tiling, layout)
         matrices = Matrices.of(self.a, self.b)
         c = tensors.get("c") if self.beta != 0 else None
         start = None
         if self.c is not None and len(extents(self.c.shape)) == self.alpha == self.beta == 1:
-            bias = per_column("start", matrices.extents, layout, lambda _, j: at(tensors["c"], j))
+            bias = per_column("start", matrices.extents, tiling, lambda _, j: at(tensors["c"], j))
             start, c = (lambda b, _, j: bias(b, j)), None
         lhs, rhs = matrices.lhs(tensors["a"]), matrices.rhs(tensors["b"])
-        sums = Product(matrices.extents, lhs, rhs, start).sums("float32", layout)
+        sums = Product(matrices.extents, lhs, rhs, start).sums("float32", tiling)
 
         def element(*place: Expr) -> Expr:
             value = times(self.alpha, sums(*place))
@@ -74,7 +76,7 @@ class GEMM(Function):
 
         return matrices_as(name, self.dst.shape, matrices.extents, element)
 
-    def _pipeline(self, target: Target) -> Pipeline:
+    def pipeline(self, target: Target) -> Pipeline:
         pipeline = Pipeline(self)
         c = "c" if self.c is not None and self.beta != 0 else None
         product = add_multiply(pipeline, "a", "b", self.alpha)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core.dtypes import ASYMMETRIC, DataType
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
@@ -16,9 +17,9 @@ from tvm_acl.ops.arithmetic import requantize
 from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
 from tvm_acl.ops.function import Pipeline
 from tvm_acl.ops.matmul.matrices import Matrices
-from tvm_acl.ops.matmul.product import Extents, Product, matrices_as
+from tvm_acl.ops.matmul.product import Extents, Product, Tiling, matrices_as
 from tvm_acl.ops.matmul.weighted import WeightedProduct
-from tvm_acl.ops.operator import INFERRED, Tensors
+from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,10 @@ class GEMMLowp(WeightedProduct):
     b: TensorInfo
     bias: TensorInfo | None = None
     dst: TensorInfo = INFERRED
-    activation: Any = None
-    multipliers: Any = None
-    shifts: Any = None
-    clamp: Any = None
+    activation: Given = None
+    multipliers: Given = None
+    shifts: Given = None
+    clamp: Given = None
 
     @property
     def extents(self) -> Extents:
@@ -67,14 +68,15 @@ class GEMMLowp(WeightedProduct):
         given = requantize.explicit_stage(self.multipliers, self.shifts, self.clamp, self.dst)
         self._set(multipliers=given.multipliers, shifts=given.shifts, clamp=given.clamp)
 
-    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _fused(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        tiling = layout_as(Tiling, layout)
         matrices = Matrices.of(self.a, self.b)
-        lhs = self._recoded(matrices.lhs(tensors["a"]), layout)
+        lhs = self._recoded(matrices.lhs(tensors["a"]), tiling)
         product = Product(matrices.extents, lhs, matrices.rhs(tensors["b"]))
-        outputs = self._outputs(product, tensors, layout)
+        outputs = self._outputs(product, tensors, tiling)
         return matrices_as(name, self.dst.shape, matrices.extents, outputs)
 
-    def _pipeline(self, target: Target) -> Pipeline:
+    def pipeline(self, target: Target) -> Pipeline:
         pipeline = Pipeline(self)
         add_layer_epilogue(pipeline, self, add_sums(pipeline, "a", "b"))
         return pipeline.ending_in_dst()

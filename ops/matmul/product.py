@@ -13,7 +13,7 @@ from tvm import te, tirx
 
 from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div, round_up
-from tvm_acl.core.errors import brief, require
+from tvm_acl.core.errors import require
 from tvm_acl.ops.indexing import Element, Expr, guarded, ravel, stage
 
 
@@ -95,9 +95,6 @@ class Product:
 
     def sums(self, dtype: str, tiling: Tiling | None) -> Element:
         """From `(b, i, j)` to the sum there, as F32 or S32."""
-        require(
-            isinstance(tiling, Tiling | None), f"a layout must be a Tiling, not {brief(tiling)}"
-        )
         return self._plain(dtype) if tiling is None else self._tiled(dtype, tiling)
 
     def _plain(self, dtype: str) -> Element:

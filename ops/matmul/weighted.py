@@ -4,12 +4,12 @@ import dataclasses
 import math
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS, SYMMETRIC, DataType
 from tvm_acl.core.errors import require
+from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
@@ -29,7 +29,7 @@ class Weighted(Operator):
     """
 
     bias: TensorInfo | None
-    activation: Any
+    activation: Given
 
     @property
     def factors(self) -> tuple[TensorInfo, TensorInfo]:
@@ -42,7 +42,7 @@ class Weighted(Operator):
             return None
         return Requantization.between(*self.factors, self.dst, self.activation)
 
-    def _tables(self) -> dict[str, np.ndarray]:
+    def tables(self) -> dict[str, np.ndarray]:
         return requantize.tables_of(self.requantization)
 
     def _configure_layer(self, shape: tuple[int, ...], channels: int, terms: int) -> None:

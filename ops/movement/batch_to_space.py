@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Window
 from tvm_acl.ops.indexing import Expr, at, guarded, stage
@@ -26,20 +27,20 @@ class BatchToSpace(SpaceBatch):
 
     name = "batch_to_space"
     _operands = ("src", "block_shape")
-    _checked_inputs = ("block_shape",)
+    checked_inputs = ("block_shape",)
 
     src: TensorInfo
     block_shape: TensorInfo | None = None
     dst: TensorInfo = INFERRED
-    block: Any = None
-    crop: Any = 0
+    block: Given = None
+    crop: Given = 0
 
     def _configure(self) -> None:
         self._check_tensors()
         self._set(crop=parse_sides("crop", self.crop))
         if self.block is not None:
             self._set(block=parse.pair("block", self.block))
-        batch, block = image_of(self.src), self._block
+        batch, block = image_of(self.src), self.known_block
         require(
             batch.batch % math.prod(block) == 0,
             f"a block of {block} needs a multiple of {math.prod(block)} images, "
@@ -54,11 +55,11 @@ class BatchToSpace(SpaceBatch):
         self._cover(Window.covering(self.src))
 
     @property
-    def _block(self) -> Pair:
+    def known_block(self) -> Pair:
         """The shapes allow only one, so `block_shape` is merely checked."""
         if self.block is not None:
             return self.block[0], self.block[1]
-        batch, space = image_of(self.src), self._dst_image
+        batch, space = image_of(self.src), self.dst_image
         woven = (space.height + sum(self.crop[0]), space.width + sum(self.crop[1]))
         require(
             woven[0] % batch.height == 0 and woven[1] % batch.width == 0,
@@ -67,10 +68,10 @@ class BatchToSpace(SpaceBatch):
         return woven[0] // batch.height, woven[1] // batch.width
 
     def _agreements(self, read: Reader) -> list[Expr]:
-        return [read("block_shape", axis) == size for axis, size in enumerate(self._block)]
+        return [read("block_shape", axis) == size for axis, size in enumerate(self.known_block)]
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
-        space, (bh, bw), sound = self._dst_image, self._block, self._sound(tensors)
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        space, (bh, bw), sound = self.dst_image, self.known_block, self._sound(tensors)
 
         def element(*indices: Expr) -> Expr:
             n, y, x, c = space.coordinates(*indices)

@@ -9,13 +9,13 @@ crops), the space is a grid of blocks, and each place in a block is a *phase* wi
 import functools
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 from tvm import tirx
 
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import require
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
 from tvm_acl.ops.indexing import Expr, at, stage
@@ -34,18 +34,18 @@ Reader = Callable[..., Expr]
 
 class SpaceBatch(Kernel):
     src: TensorInfo
-    block: Any
+    block: Given
 
     @abstractmethod
     def _agreements(self, read: Reader) -> list[Expr]:
         """What the run-time values must satisfy, be they numbers or expressions."""
 
     @property
-    def _run_time(self) -> dict[str, TensorInfo]:
+    def run_time(self) -> dict[str, TensorInfo]:
         return {name: info for name, info in self.inputs.items() if name in SHAPES}
 
     def _check_tensors(self) -> None:
-        for name, info in self._run_time.items():
+        for name, info in self.run_time.items():
             checks.supported([DataType.S32], **{name: info})
             require(
                 extents(info.shape) == SHAPES[name],
@@ -61,18 +61,18 @@ class SpaceBatch(Kernel):
         )
 
     @property
-    def _dst_image(self) -> Image:
+    def dst_image(self) -> Image:
         require(
             self.dst.shape,
-            f"dst needs a shape, as the values of {' and '.join(self._run_time)} come at run time",
+            f"dst needs a shape, as the values of {' and '.join(self.run_time)} come at run time",
         )
         shape = (1, 1, 1, *self.dst.shape)[-max(4, len(extents(self.dst.shape))) :]
         return image_of(TensorInfo(shape, layout=self.src.layout), "dst")
 
-    def _check_values(self, arrays: Mapping[str, np.ndarray]) -> None:
-        if not self._run_time or any(name not in arrays for name in self._run_time):
+    def check_values(self, arrays: Mapping[str, np.ndarray]) -> None:
+        if not self.run_time or any(name not in arrays for name in self.run_time):
             return
-        values = {name: arrays[name].reshape(SHAPES[name]) for name in self._run_time}
+        values = {name: arrays[name].reshape(SHAPES[name]) for name in self.run_time}
         given = " and ".join(f"{name} = {array.tolist()}" for name, array in values.items())
         require(
             all(self._agreements(lambda name, *index: int(values[name][index]))),
@@ -81,7 +81,7 @@ class SpaceBatch(Kernel):
 
     def _sound(self, tensors: Tensors) -> Expr:
         """Do the run-time values agree with the shapes? In 64 bits, none of them can overflow."""
-        if not self._run_time:
+        if not self.run_time:
             return True
         agreements = self._agreements(lambda name, *i: at(tensors[name], *i).astype("int64"))
         agree = functools.reduce(tirx.And, map(tirx.convert, agreements))

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te, tirx
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Window
 from tvm_acl.ops.classic.im2col import stored_zero
@@ -27,14 +28,14 @@ class SpaceToBatch(SpaceBatch):
 
     name = "space_to_batch"
     _operands = ("src", "block_shape", "paddings")
-    _checked_inputs = ("block_shape", "paddings")
+    checked_inputs = ("block_shape", "paddings")
 
     src: TensorInfo
     block_shape: TensorInfo | None = None
     paddings: TensorInfo | None = None
     dst: TensorInfo = INFERRED
-    block: Any = None
-    pad: Any = None
+    block: Given = None
+    pad: Given = None
 
     def _configure(self) -> None:
         self._check_tensors()
@@ -46,7 +47,7 @@ class SpaceToBatch(SpaceBatch):
             self._infer_dst_like(self.src, self._dealt_shape())
         else:
             require(
-                self._dst_image.channels == image_of(self.src).channels and self._blocks,
+                self.dst_image.channels == image_of(self.src).channels and self.possible_blocks,
                 f"no block and padding take src {self.src.shape} to dst {self.dst.shape}",
             )
             self._infer_dst_like(self.src, self.dst.shape)
@@ -73,15 +74,15 @@ class SpaceToBatch(SpaceBatch):
             width=padded[1] // self.block[1],
         )
 
-    def _margins(self, block: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
+    def margins(self, block: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
         """The rows and the columns of padding, both ends together, that go with a block."""
-        space, batch = image_of(self.src), self._dst_image
+        space, batch = image_of(self.src), self.dst_image
         return batch.height * block[0] - space.height, batch.width * block[1] - space.width
 
     @property
-    def _blocks(self) -> list[Pair]:
+    def possible_blocks(self) -> list[Pair]:
         """Every block that the shapes and the parameters allow. Most often there is just one."""
-        phases, spare = divmod(self._dst_image.batch, image_of(self.src).batch)
+        phases, spare = divmod(self.dst_image.batch, image_of(self.src).batch)
         sides = [side for side in range(1, math.isqrt(phases) + 1) if phases % side == 0]
         blocks = {pair for x in sides for pair in ((x, phases // x), (phases // x, x))}
         return [
@@ -89,21 +90,21 @@ class SpaceToBatch(SpaceBatch):
             for block in sorted(blocks)
             if not spare
             and self.block in (None, block)
-            and min(self._margins(block)) >= 0
-            and (not self.pad or self._margins(block) == tuple(map(sum, self.pad)))
+            and min(self.margins(block)) >= 0
+            and (not self.pad or self.margins(block) == tuple(map(sum, self.pad)))
         ]
 
-    def _limits(self, axis: int) -> tuple[Pair, Pair]:
+    def limits(self, axis: int) -> tuple[Pair, Pair]:
         """The least and the most that the block, and the padding before `src`, can be."""
-        sizes = [block[axis] for block in self._blocks]
-        margin = max(self._margins(block)[axis] for block in self._blocks)
+        sizes = [block[axis] for block in self.possible_blocks]
+        margin = max(self.margins(block)[axis] for block in self.possible_blocks)
         return (min(sizes), max(sizes)), (self.pad[axis][0],) * 2 if self.pad else (0, margin)
 
     def _agreements(self, read: Reader) -> list[Expr]:
         block = (read("block_shape", 0), read("block_shape", 1)) if self.block_shape else self.block
-        agreements = [block[0] * block[1] == math.prod(self._blocks[0])]
-        for axis, margin in enumerate(self._margins(block)):
-            (least, most), (low, high) = self._limits(axis)
+        agreements = [block[0] * block[1] == math.prod(self.possible_blocks[0])]
+        for axis, margin in enumerate(self.margins(block)):
+            (least, most), (low, high) = self.limits(axis)
             before, after = (
                 read("paddings", axis, end) if self.paddings else self.pad[axis][end]
                 for end in (0, 1)
@@ -112,7 +113,7 @@ class SpaceToBatch(SpaceBatch):
             agreements += [after >= 0, before + after == margin]
         return agreements
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         space, sound = image_of(self.src), self._sound(tensors)
 
         def within(limits: Pair, tensor: str, *index: int) -> Expr:
@@ -122,8 +123,8 @@ class SpaceToBatch(SpaceBatch):
                 low if low == high else tirx.max(tirx.min(at(tensors[tensor], *index), high), low)
             )
 
-        bh, bw = (within(self._limits(axis)[0], "block_shape", axis) for axis in (0, 1))
-        top, left = (within(self._limits(axis)[1], "paddings", axis, 0) for axis in (0, 1))
+        bh, bw = (within(self.limits(axis)[0], "block_shape", axis) for axis in (0, 1))
+        top, left = (within(self.limits(axis)[1], "paddings", axis, 0) for axis in (0, 1))
 
         def element(*indices: Expr) -> Expr:
             image, y, x, c = space.coordinates(*indices)

@@ -2,7 +2,6 @@
 
 import operator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from tvm import te, tirx
@@ -10,12 +9,14 @@ from tvm import te, tirx
 from tvm_acl.core import parse
 from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS, DataType
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
 from tvm_acl.ops.classic import softmax_kernels
 from tvm_acl.ops.indexing import Expr, stage
-from tvm_acl.ops.operator import INFERRED, Operator, Stage, Tensors
+from tvm_acl.ops.operator import INFERRED, Operator, Stage, Tensors, layout_as
 from tvm_acl.ops.rowwise.softmax_arithmetic import FINEST_SCALE, Arithmetic, Floats, Integers
 from tvm_acl.ops.rowwise.softmax_rows import Fold, Rows
 
@@ -24,7 +25,7 @@ SUM_DEPTH = 64
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """How the definition arranges its rows and orders its reductions."""
 
     abreast: int = 1
@@ -52,9 +53,9 @@ class Softmax(Operator):
     axis: int = -1
     log: bool = False
 
-    def stages(self, target: Any = "host") -> tuple[Stage, ...]:
+    def stages(self, target: Given = "host") -> tuple[Stage, ...]:
         kernels = softmax_kernels.opencl if Target.parse(target).opencl else softmax_kernels.neon
-        return kernels(self.src, self.dst, self._rows().axis)
+        return kernels(self.src, self.dst, self.rows().axis)
 
     def _configure(self) -> None:
         src, rank = self.src, len(self.src.shape)
@@ -73,7 +74,7 @@ class Softmax(Operator):
                 f"the scale of dst must be at least 2**-24, not {self.dst.scale}",
             )
 
-    def _default_meaning(self) -> dict[str, Any]:
+    def _default_meaning(self) -> dict[str, Given]:
         """ACL's, except for unsigned log-softmax, where ACL's can hold no negative number."""
         dtype = self.src.dtype
         if dtype.is_fixed_point:
@@ -93,15 +94,15 @@ class Softmax(Operator):
         kind = Floats if self.src.dtype.is_float else Integers
         return kind(self.src, self.dst, self.beta, self.log)
 
-    def _rows(self, abreast: int = 1) -> Rows:
+    def rows(self, abreast: int = 1) -> Rows:
         return Rows(self.src.shape, self.axis % len(self.src.shape), abreast)
 
-    def _tables(self) -> dict[str, np.ndarray]:
+    def tables(self) -> dict[str, np.ndarray]:
         return self._arithmetic.tables()
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
-        layout = layout or Layout()
-        math, rows = self._arithmetic, self._rows(layout.abreast)
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        layout = layout_as(RowLayout, layout) or RowLayout()
+        math, rows = self._arithmetic, self.rows(layout.abreast)
         keep = softmax_kernels.Temporaries(
             self.stages(layout.classic) if layout.classic else (), rows
         )

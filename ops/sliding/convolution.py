@@ -1,8 +1,8 @@
 """What the two convolutions share: an image, filters, and the path of one over the other."""
 
 from functools import cached_property
-from typing import Any
 
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.sliding.spatial import Image, Sliding, image_of
 from tvm_acl.ops.sliding.taps import require_layout
@@ -12,9 +12,9 @@ class Convolution:
     src: TensorInfo
     weights: TensorInfo
     dst: TensorInfo
-    stride: Any
-    pad: Any
-    dilation: Any
+    stride: Given
+    pad: Given
+    dilation: Given
 
     @cached_property
     def image(self) -> Image:
@@ -30,7 +30,7 @@ class Convolution:
         kernel = self.filters.height, self.filters.width
         return Sliding.over(self.image, kernel, self.stride, self.pad, self.dilation)
 
-    def _geometry(self) -> dict[str, Any]:
+    def _geometry(self) -> dict[str, Given]:
         """The parameters in their canonical form, once the tensors' layouts are found to agree."""
         require_layout(self.image, weights=self.weights, dst=self.dst)
         return {name: getattr(self.sliding, name) for name in ("stride", "pad", "dilation")}

@@ -1,19 +1,19 @@
 """DepthwiseConvolution: each channel is convolved with filters of its own."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.arithmetic import requantize
 from tvm_acl.ops.arithmetic.activation import activate
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.matmul.weighted import Weighted
-from tvm_acl.ops.operator import INFERRED, Tensors
-from tvm_acl.ops.single_kernel import SingleKernel
+from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
 from tvm_acl.ops.sliding.depthwise_sums import Direct, Words
 from tvm_acl.ops.sliding.spatial import Image
@@ -34,11 +34,11 @@ class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
     weights: TensorInfo
     bias: TensorInfo | None = None
     dst: TensorInfo = INFERRED
-    stride: Any = 1
-    pad: Any = 0
-    dilation: Any = 1
+    stride: Given = 1
+    pad: Given = 0
+    dilation: Given = 1
     depth_multiplier: int = 1
-    activation: Any = None
+    activation: Given = None
 
     @property
     def output(self) -> Image:
@@ -63,9 +63,10 @@ class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
         shape = self.output.shape(len(self.src.shape))
         self._configure_layer(shape, filters.channels, filters.height * filters.width)
 
-    def _define(self, tensors: Tensors, layout: Direct | Words | None, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         """The blocks are those of `layout`, then "scaled" if `dst` has 8 bits, then `name`."""
-        sums = (layout or Direct()).sums(self, tensors)
+        summing = layout if isinstance(layout, Words) else layout_as(Direct, layout) or Direct()
+        sums = summing.sums(self, tensors)
         parameters = self.requantization
         if parameters is None:
 
@@ -75,7 +76,7 @@ class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
 
             return image_tensor(name, self.output, finished, self.dst.shape)
 
-        tables = {x: sums.per_channel(f"{x}_by_channel", tensors[x]) for x in self._tables()}
+        tables = {x: sums.per_channel(f"{x}_by_channel", tensors[x]) for x in self.tables()}
 
         def rescaled(*place: Expr) -> Expr:
             channel = place[-1]

@@ -1,12 +1,13 @@
 """GEMMConvolution: a 2-D convolution as a matrix product of pixels by filters."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import te
 
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.classic.col2im import Col2Im
@@ -19,7 +20,7 @@ from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unrav
 from tvm_acl.ops.matmul.product import Extents, Product, Tiling
 from tvm_acl.ops.matmul.quantized_product import recoded_zero
 from tvm_acl.ops.matmul.weighted import WeightedProduct
-from tvm_acl.ops.operator import INFERRED, Tensors
+from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
 from tvm_acl.ops.sliding.spatial import Pair
 from tvm_acl.ops.sliding.winograd import Winograd
@@ -39,11 +40,11 @@ class GEMMConvolution(Convolution, WeightedProduct):
     weights: TensorInfo
     bias: TensorInfo | None = None
     dst: TensorInfo = INFERRED
-    stride: Any = 1
-    pad: Any = 0
-    dilation: Any = 1
+    stride: Given = 1
+    pad: Given = 0
+    dilation: Given = 1
     groups: int = 1
-    activation: Any = None
+    activation: Given = None
     fast_math: bool = False
 
     @property
@@ -89,16 +90,17 @@ class GEMMConvolution(Convolution, WeightedProduct):
         shape = image.shape(len(self.src.shape), height=height, width=width, channels=filters.batch)
         self._configure_layer(shape, filters.batch, self.extents.terms)
 
-    def _fused(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _fused(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         """The im2col matrix is never stored: "lhs" gathers it where the schedule wants it."""
         if isinstance(layout, Winograd):
             return layout.define(tensors, name)
+        tiling = layout_as(Tiling, layout)
         extents, sliding, filters = self.extents, self.sliding, self.filters
         pixels = (self.image.batch, *sliding.output)
         taps = (filters.height, filters.width // self._run)
         copies = self.copies_image
-        source = self._copied_image(tensors["src"], layout, sliding.reach) if copies else None
-        src = self._recoded(lambda *x: at(tensors["src"], *x), layout)
+        source = self.copied_image(tensors["src"], tiling, sliding.reach) if copies else None
+        src = self._recoded(lambda *x: at(tensors["src"], *x), tiling)
 
         def lhs(group: Expr, i: Expr, segment: Expr, k: Expr) -> Expr:
             (n, *position), tap = unravel(i, pixels), unravel(segment, taps)
@@ -113,7 +115,7 @@ class GEMMConvolution(Convolution, WeightedProduct):
             return at(tensors["weights"], *place)
 
         product = Product(extents, lhs, rhs, lhs_has_slack=copies)
-        result = stage("result", extents[:3], self._outputs(product, tensors, layout, grouped=True))
+        result = stage("result", extents[:3], self._outputs(product, tensors, tiling, grouped=True))
 
         def renamed(*indices: Expr) -> Expr:
             *pixel, channel = self.image.coordinates(*indices)
@@ -122,7 +124,7 @@ class GEMMConvolution(Convolution, WeightedProduct):
 
         return stage(name, self.dst.shape, renamed, rank=4)
 
-    def _copied_image(self, tensor: te.Tensor, tiling: Tiling | None, size: Pair) -> Element:
+    def copied_image(self, tensor: te.Tensor, tiling: Tiling | None, size: Pair) -> Element:
         """The block "image", [group, n, y, x and channel]: padded with real zeros, and recoded.
 
         Rows end in enough slack that the last pixel's last step of depth can be loaded whole.
@@ -143,7 +145,7 @@ class GEMMConvolution(Convolution, WeightedProduct):
         copy = stage("image", shape, element)
         return lambda *indices: copy(*indices)
 
-    def _pipeline(self, target: Target) -> Pipeline:
+    def pipeline(self, target: Target) -> Pipeline:
         pipeline, sliding, groups = Pipeline(self), self.sliding, self.groups
         filters = pipeline.view("filters", "weights", self.filters.shape())
         b = pipeline.add(WeightsReshape, "reshaped", {"src": filters}, groups=groups)

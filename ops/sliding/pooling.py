@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from tvm import te, tirx
@@ -11,13 +10,14 @@ from tvm import te, tirx
 from tvm_acl.core import parse
 from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS
 from tvm_acl.core.errors import require
+from tvm_acl.core.graph import Layout
+from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic import primitives, requantize
 from tvm_acl.ops.indexing import Element, Expr, at
-from tvm_acl.ops.operator import INFERRED, Tensors
-from tvm_acl.ops.single_kernel import SingleKernel
+from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors
 from tvm_acl.ops.sliding.spatial import Image, Sliding, image_of
 from tvm_acl.ops.sliding.taps import (
     bordered,
@@ -56,9 +56,9 @@ class Pooling(SingleKernel):
     src: TensorInfo
     dst: TensorInfo = INFERRED
     kind: str = "max"
-    kernel: Any = None
-    stride: Any = 1
-    pad: Any = 0
+    kernel: Given = None
+    stride: Given = 1
+    pad: Given = 0
     exclude_padding: bool = False
 
     @cached_property
@@ -126,7 +126,7 @@ class Pooling(SingleKernel):
                 f"an 8-bit mean takes at most {_MOST_AVERAGED} values, not {self.area}",
             )
 
-    def _define(self, tensors: Tensors, layout: Any, name: str) -> te.Tensor:
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         """The blocks are "pooled", then "scaled" if the operator `rescales`, then `name`."""
         pooled = self._pooled(tensors["src"])
         if self.rescales:

@@ -1,11 +1,12 @@
 """Images in either layout, and windows that slide over them."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import brief, require
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 
 Index = TypeVar("Index")
@@ -29,7 +30,7 @@ class Image(NamedTuple):
         """`(n, y, x, c)` from four indices in the layout's order."""
         return indices if self.layout == "NHWC" else (indices[0], *indices[2:], indices[1])
 
-    def shape(self, rank: int = 4, **changes: Any) -> tuple[int, ...]:
+    def shape(self, rank: int = 4, **changes: Given) -> tuple[int, ...]:
         """With some sizes changed. A `rank` of 3 leaves out a batch of 1."""
         shape = self.index(*self._replace(**changes)[:4])
         return shape[1:] if rank == 3 and shape[0] == 1 else shape
@@ -46,7 +47,7 @@ def image_of(info: TensorInfo, name: str = "src") -> Image:
     return Image(n, y, x, c, layout)
 
 
-def parse_sides(name: str, value: Any) -> Sides:
+def parse_sides(name: str, value: Given) -> Sides:
     """From `((top, bottom), (left, right))`, `(h, w)` or an integer."""
     axes = value if parse.is_sequence(value) else (value, value)
     require(
@@ -67,7 +68,9 @@ class Sliding:
     output: Pair
 
     @classmethod
-    def over(cls, image: Image, kernel: Any, stride: Any, pad: Any, dilation: Any = 1) -> "Sliding":
+    def over(
+        cls, image: Image, kernel: Given, stride: Given, pad: Given, dilation: Given = 1
+    ) -> "Sliding":
         """From users' values. `pad` may also be TensorFlow's "same" or "valid"."""
         kernel, stride = parse.pair("kernel", kernel), parse.pair("stride", stride)
         dilation, sizes = parse.pair("dilation", dilation), (image.height, image.width)

@@ -113,7 +113,7 @@ class Winograd:
             count * axis.outputs + axis.taps - 1
             for count, axis in zip(self.tiles[1:], self.axes, strict=True)
         )
-        image = self.op._copied_image(src, None, (height, width))
+        image = self.op.copied_image(src, None, (height, width))
 
         def first(band: Expr, row: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
             n, down, across = unravel(band * rows + row, self.tiles)

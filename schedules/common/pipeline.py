@@ -1,36 +1,36 @@
 """Schedules that follow ACL: one kernel after another, each driven by its window."""
 
-import importlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from tvm import s_tir
 
 from tvm_acl.core.target import Target
 from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
-from tvm_acl.ops.function import Classic
+from tvm_acl.ops.function import Classic, Function
 from tvm_acl.ops.matmul.product import Tiling
-from tvm_acl.schedules.builtin import folder_of
-from tvm_acl.schedules.schedule import Schedule
+from tvm_acl.schedules.schedule import NoKnobs, Schedule, entry_for
+
+Recipes = Mapping[type, Callable[..., None]]
+"""For each kind of kernel, `recipe(sch, kernel, target, block)`, where `block` is its output."""
 
 
-def pipeline_schedule(tiling_of: Callable[[MatrixMultiply, Target], Tiling]) -> Schedule:
+def pipeline_schedule(
+    recipes: Recipes, tiling_of: Callable[[MatrixMultiply, Target], Tiling]
+) -> Schedule:
     """The `acl` schedule of a function on the GEMM core, given the layout of its product."""
 
-    def layout(op: Any, target: Target, knobs: Any) -> Classic:
-        kernels = (link.kernel for link in op._pipeline(target).links)
+    def layout(op: Function, target: Target, _: NoKnobs) -> Classic:
+        kernels = (link.kernel for link in op.pipeline(target).links)
         product = next(kernel for kernel in kernels if isinstance(kernel, MatrixMultiply))
         return Classic(target, tiling_of(product, target))
 
-    return Schedule("acl", _apply, layout=layout)
+    def apply(sch: s_tir.Schedule, op: Function, target: Target, _: NoKnobs) -> None:
+        pipeline = op.pipeline(target)
+        for view in pipeline.views:
+            sch.compute_inline(view)
+        for kernel, _inputs, output in pipeline.links:
+            recipe = entry_for(kernel, recipes)
+            assert recipe is not None
+            recipe(sch, kernel, target, output)
 
-
-def _apply(sch: s_tir.Schedule, op: Any, target: Target, knobs: Any) -> None:
-    """A kernel's recipe is `schedule_NAME`, in the target's file that is named like its own."""
-    pipeline = op._pipeline(target)
-    for view in pipeline.views:
-        sch.compute_inline(view)
-    for kernel, _, output in pipeline.links:
-        file = type(kernel).__module__.rpartition(".")[2]
-        recipes = importlib.import_module(f"{folder_of(target)}.classic.{file}")
-        getattr(recipes, f"schedule_{kernel.name}")(sch, kernel, target, output)
+    return Schedule("acl", apply, layout=layout)

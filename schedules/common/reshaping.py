@@ -25,7 +25,7 @@ def im2col_loops(sch: s_tir.Schedule, op: Im2Col, block: Block) -> WindowLoops:
     columns = op.window.y if op.src.layout == "NHWC" else op.window.x
     y, x = sch.split(positions, [None, columns.iterations])
     sch.reorder(y, x, group)
-    patch = sch.split(row, [None, *op._patch.shape()[-2:]])
+    patch = sch.split(row, [None, *op.patch.shape()[-2:]])
     return WindowLoops([batch, y, x], [group, *patch])
 
 

@@ -27,23 +27,23 @@ def grid_of_batch(sch: s_tir.Schedule, op: SpaceToBatch, block: Block) -> Grid:
     """If the block is not known until run time, all its places count as rows."""
     space = image_of(op.src)
     images, y, x, c = space.coordinates(*last_loops(sch, block, 4))
-    columns = op._blocks[0][1] if len(op._blocks) == 1 else 1
+    columns = op.possible_blocks[0][1] if len(op.possible_blocks) == 1 else 1
     py, px, n = sch.split(images, [None, columns, space.batch])
     return Grid(n, y, py, x, px, c)
 
 
 def grid_of_space(sch: s_tir.Schedule, op: BatchToSpace, block: Block) -> Grid:
     """The blocks start at the corner of `dst`, whatever is cropped."""
-    n, rows, columns, c = op._dst_image.coordinates(*last_loops(sch, block, 4))
-    y, py = sch.split(rows, [None, op._block[0]])
-    x, px = sch.split(columns, [None, op._block[1]])
+    n, rows, columns, c = op.dst_image.coordinates(*last_loops(sch, block, 4))
+    y, py = sch.split(rows, [None, op.known_block[0]])
+    x, px = sch.split(columns, [None, op.known_block[1]])
     return Grid(n, y, py, x, px, c)
 
 
 def source_order(sch: s_tir.Schedule, op: BatchToSpace, block: Block) -> list[Loop]:
     """BatchToSpace's window: a step for each element of `src`, less those that are cropped."""
     grid = grid_of_space(sch, op, block)
-    loops = [grid.py, grid.px, *op._dst_image.index(grid.n, grid.y, grid.x, grid.c)]
+    loops = [grid.py, grid.px, *op.dst_image.index(grid.n, grid.y, grid.x, grid.c)]
     sch.reorder(*loops)
     return loops
 

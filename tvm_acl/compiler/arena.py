@@ -50,8 +50,9 @@ def largest_live_set(graph: Graph) -> int:
     for time, node in enumerate(graph.nodes):
         for name in spans.keys() & node.inputs.values():
             spans[name] = spans[name]._replace(last=time)
-        last = len(graph.nodes) if node.output in graph.outputs else time
-        spans[node.output] = Lifetime(node.op.dst.total_size, time, last)
+        for key, name in node.outputs.items():
+            last = len(graph.nodes) if name in graph.outputs else time
+            spans[name] = Lifetime(node.op.outputs[key].total_size, time, last)
     return _peak(spans.values())
 
 

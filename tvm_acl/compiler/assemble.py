@@ -2,9 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tvm import tirx
@@ -12,11 +12,13 @@ from tvm import tirx
 from tvm_acl.compiler.arena import Lifetime, lay_out
 from tvm_acl.compiler.lowering.cpu import StepFunction, copy_nest, lower_nest
 from tvm_acl.compiler.lowering.nests import Nest, byte_size, loop_nests, varying
-from tvm_acl.compiler.plan import Plan, Slot, Step, Temporary
+from tvm_acl.compiler.plan import Plan, Slot, Space, Step, Temporary
 from tvm_acl.compiler.recipe import Choice, Recipe, table_name
 from tvm_acl.core.errors import require
 from tvm_acl.core.graph import Node
 from tvm_acl.core.tensor_info import TensorInfo, extents
+from tvm_acl.ops.indexing import Buffer
+from tvm_acl.ops.operator import Operator
 
 
 class Assembly(NamedTuple):
@@ -28,7 +30,7 @@ class Assembly(NamedTuple):
 class Memory(NamedTuple):
     """A buffer whose offset is not yet known."""
 
-    space: Any
+    space: Space
     name: str
     size: int = 0
 
@@ -64,7 +66,7 @@ class Assembler(ABC):
 
     @abstractmethod
     def _lower(
-        self, nest: Nest, padded: Mapping[Any, TensorInfo], at_run: bool
+        self, nest: Nest, padded: Mapping[Buffer, TensorInfo], at_run: bool
     ) -> StepFunction: ...
 
     @abstractmethod
@@ -77,8 +79,9 @@ class Assembler(ABC):
 
     def _add(self, node: Node, choice: Choice) -> None:
         function = choice.function
-        tables = [table_name(node, table) for table in node.op._tables()]
-        names = [*(node.inputs[key] for key in node.op.inputs), *tables, node.output]
+        tables = [table_name(node, table) for table in node.op.tables()]
+        inputs = [node.inputs[key] for key in node.op.inputs]
+        names = [*inputs, *tables, *(node.outputs[key] for key in node.op.outputs)]
         require(len(function.params) == len(names), "a schedule must not change the parameters")
         parameters = dict(zip(function.params, names, strict=True))
         nests = [nest for nest in self._nests(function) if nest.writes]
@@ -92,7 +95,8 @@ class Assembler(ABC):
         for buffer in (x for nest in nests for x in nest.buffers if x not in homes):
             info = auxiliaries.get(buffer.name)
             info = infos[buffer] = info if info and info.shape == _shape(buffer) else None
-            space, size = "scratch" if buffer in changing else "packed", byte_size(buffer)
+            space: Space = "scratch" if buffer in changing else "packed"
+            size = byte_size(buffer)
             name = self._temporary_name(node, buffer.name, homes.values())
             homes[buffer] = Memory(space, name, info.total_size if info else size)
         padded = {buffer: info for buffer, info in infos.items() if info}
@@ -142,7 +146,7 @@ class Assembler(ABC):
             return Memory("input" if name in recipe.inputs else "output", name)
         return Memory("scratch", name, size)
 
-    def _padded(self, name: str, buffer: Any) -> TensorInfo | None:
+    def _padded(self, name: str, buffer: Buffer) -> TensorInfo | None:
         """Only callers' tensors have padding. Between operators, every tensor is dense."""
         graph = self.recipe.graph
         info = graph.inputs.get(name) or graph.outputs.get(name)
@@ -151,7 +155,7 @@ class Assembler(ABC):
         require(extents(info.shape) == extents(_shape(buffer)), f"padded {name} cannot be reshaped")
         return info.replace(shape=_shape(buffer))
 
-    def _temporary_name(self, node: Node, name: str, others: Any) -> str:
+    def _temporary_name(self, node: Node, name: str, others: Iterable[Memory]) -> str:
         name = name if len(self.recipe.choices) == 1 else f"{node.name}/{name}"
         return name + "'" * sum(other.name.rstrip("'") == name for other in others)
 
@@ -177,7 +181,7 @@ class _CpuAssembler(Assembler):
     def _nests(self, function: tirx.PrimFunc) -> list[Nest]:
         return loop_nests(function)
 
-    def _lower(self, nest: Nest, padded: Mapping[Any, TensorInfo], at_run: bool) -> StepFunction:
+    def _lower(self, nest: Nest, padded: Mapping[Buffer, TensorInfo], at_run: bool) -> StepFunction:
         strides = {buffer: _element_strides(info) for buffer, info in padded.items()}
         return lower_nest(nest, strides, self.recipe.threads if at_run else 1)
 
@@ -197,13 +201,14 @@ class _CpuAssembler(Assembler):
 
 def _auxiliaries(choice: Choice) -> dict[str, TensorInfo]:
     """Under the `acl` schedule, the tensors between kernels have the padding that ACL's would."""
-    if choice.schedule.name != "acl" or not choice.is_builtin:
+    op = choice.job.op
+    if choice.schedule.name != "acl" or not choice.is_builtin or not isinstance(op, Operator):
         return {}
-    stages = choice.job.op.stages(choice.job.target)
+    stages = op.stages(choice.job.target)
     return {stage.bindings[key]: info for stage in stages for key, info in stage.tensors.items()}
 
 
-def _shape(buffer: Any) -> tuple[int, ...]:
+def _shape(buffer: Buffer) -> tuple[int, ...]:
     return tuple(map(int, buffer.shape))
 
 

@@ -142,7 +142,10 @@ def _key(recipe: Recipe) -> str:
         recipe.threads,
         [{name: info.to_dict() for name, info in x.items()} for x in (graph.inputs, graph.outputs)],
         list(graph.weights),
-        [(node.name, node.op.to_dict(), dict(node.inputs), node.output) for node in graph.nodes],
+        [
+            (node.name, node.op.to_dict(), dict(node.inputs), dict(node.outputs))
+            for node in graph.nodes
+        ],
         [_describe(choice) for choice in recipe.choices],
     ]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]

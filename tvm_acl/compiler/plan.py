@@ -2,13 +2,17 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+from tvm_acl.core.parse import Given
+
+Space = Literal["constant", "input", "output", "packed", "scratch"]
 
 
 class Slot(NamedTuple):
     """An address: `offset` bytes into one of the arguments of `prepare` or `run`."""
 
-    space: Literal["constant", "input", "output", "packed", "scratch"]
+    space: Space
     name: str = ""
     offset: int = 0
 
@@ -33,7 +37,7 @@ class Step:
 
 class Temporary(NamedTuple):
     name: str
-    space: Literal["packed", "scratch"]
+    space: Space
     offset: int
     size: int
 
@@ -60,11 +64,11 @@ class Plan:
     def size(self, space: str) -> int:
         return max((x.offset + x.size for x in self.temporaries if x.space == space), default=0)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Given]:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Plan":
+    def from_dict(cls, data: dict[str, Given]) -> "Plan":
         def steps(key: str) -> tuple[Step, ...]:
             return tuple(
                 Step(**(step | {"arguments": tuple(Slot(*slot) for slot in step["arguments"])}))

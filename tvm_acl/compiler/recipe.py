@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from tvm import tirx
@@ -14,11 +13,12 @@ from tvm_acl.compiler.records import Log, best_records
 from tvm_acl.core import parse
 from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.graph import Buildable, Graph, Node
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.runtime.opencl.local import with_gpu
 from tvm_acl.schedules.builtin import builtin, is_builtin
-from tvm_acl.schedules.schedule import Job, Schedule
+from tvm_acl.schedules.schedule import Job, Knobs, Schedule
 
 MAX_THREADS = 256
 
@@ -31,7 +31,7 @@ class Choice:
 
     job: Job
     schedule: Schedule
-    knobs: Any
+    knobs: Knobs
     origin: str
     """Where the knobs came from, in a few words."""
     is_recorded: bool = False
@@ -41,7 +41,7 @@ class Choice:
     def is_builtin(self) -> bool:
         return is_builtin(self.schedule, self.job.op, self.job.target)
 
-    def remembering(self, stored: Mapping[str, Any], origin: str) -> "Choice":
+    def remembering(self, stored: Mapping[str, Given], origin: str) -> "Choice":
         """With the knobs of a file, less any that the schedule no longer has or accepts."""
         known = {key: x for key, x in stored.items() if key in dataclasses.asdict(self.knobs)}
         try:
@@ -70,7 +70,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Recipe:
-    op: Any
+    op: Buildable
     target: Target
     constants: tuple[str, ...]
     """The inputs that the caller fixes, in the graph's order."""
@@ -81,13 +81,13 @@ class Recipe:
     @classmethod
     def of(
         cls,
-        op: Any,
-        target: Any,
-        constants: Any,
-        schedule: Any,
-        knobs: Any,
-        threads: Any,
-        log: Any = None,
+        op: Given,
+        target: Given,
+        constants: Given,
+        schedule: Given,
+        knobs: Given,
+        threads: Given,
+        log: Given = None,
     ) -> "Recipe":
         """From the arguments of `build`. Only the names in `constants` matter."""
         require(not isinstance(op, type), f"{brief(op)} is a class: construct an operator of it")
@@ -107,8 +107,7 @@ class Recipe:
 
     @cached_property
     def graph(self) -> Graph:
-        graph: Graph = self.op.graph()
-        return graph
+        return self.op.graph()
 
     @cached_property
     def inputs(self) -> dict[str, TensorInfo]:
@@ -120,7 +119,7 @@ class Recipe:
         """The values that no caller gives: the graph's weights and the operators' tables."""
         arrays = dict(self.graph.weights)
         for node in self.graph.nodes:
-            arrays |= {table_name(node, key): table for key, table in node.op._tables().items()}
+            arrays |= {table_name(node, key): table for key, table in node.op.tables().items()}
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
@@ -133,7 +132,7 @@ def _job(node: Node, target: Target, fixed: set[str], threads: int) -> Job:
     return Job(node.op, target, constants, threads)
 
 
-def _choose(job: Job, log: Log | None, schedule: Any, knobs: Any) -> Choice:
+def _choose(job: Job, log: Log | None, schedule: Given, knobs: Given) -> Choice:
     name = None
     if not isinstance(schedule, Schedule):
         name = parse.choice("schedule", schedule, ("auto", "default", "acl"))
@@ -147,7 +146,7 @@ def _choose(job: Job, log: Log | None, schedule: Any, knobs: Any) -> Choice:
     return choice
 
 
-def _for_each_node(what: str, value: Any, graph: Graph) -> list[Any]:
+def _for_each_node(what: str, value: Given, graph: Graph) -> list[Given]:
     """A list has one entry for each node; anything else holds for them all."""
     if not isinstance(value, list | tuple):
         require(

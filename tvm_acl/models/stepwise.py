@@ -26,7 +26,12 @@ class LayerRun:
     loaded: Executable
     operands: Mapping[str, np.ndarray]
     """What the layers before it gave on the device, and its constants."""
-    result: np.ndarray
+    results: Mapping[str, np.ndarray]
+    """By the operator's names for them."""
+
+    @property
+    def result(self) -> np.ndarray:
+        return self.results["dst"]
 
     @property
     def inputs(self) -> dict[str, np.ndarray]:
@@ -51,8 +56,10 @@ def run_layers(
         alone = dataclasses.replace(recipe, op=node.op, constants=fixed, choices=(choice,))
         layer = Module(Code(alone), {key: arrays[key] for key in fixed})
         loaded = device.load(layer)
-        values[node.output] = loaded(*(arrays[key] for key in layer.inputs))
-        yield LayerRun(node, layer, loaded, arrays, values[node.output])
+        found = loaded(*(arrays[key] for key in layer.inputs))
+        results = found if isinstance(found, dict) else {"dst": found}
+        values |= {node.outputs[key]: result for key, result in results.items()}
+        yield LayerRun(node, layer, loaded, arrays, results)
 
 
 def first_mismatch(runs: Sequence[LayerRun], outputs: Mapping[str, np.ndarray]) -> str | None:
@@ -62,9 +69,10 @@ def first_mismatch(runs: Sequence[LayerRun], outputs: Mapping[str, np.ndarray]) 
     either way can move them by many steps.
     """
     for run in runs:
-        if message := mismatch(run.node.op, run.result, run.operands):
+        if message := mismatch(run.node.op, run.results, run.operands):
             return f"layer {run.node.name}: {message}"
-        whole = outputs.get(run.node.output)
-        if whole is not None and not np.array_equal(whole.ravel(), run.result.ravel(), True):
-            return f"{run.node.output} differs from what the layers give one at a time"
+        for key, name in run.node.outputs.items():
+            whole, alone = outputs.get(name), run.results[key]
+            if whole is not None and not np.array_equal(whole.ravel(), alone.ravel(), True):
+                return f"{name} differs from what the layers give one at a time"
     return None

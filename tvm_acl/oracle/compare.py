@@ -1,29 +1,37 @@
 """Holding a result against the reference."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from tvm_acl.oracle.reference import evaluate, operands, oracle_of
+from tvm_acl.core.graph import Buildable
+from tvm_acl.oracle.numerics import Tolerance
+from tvm_acl.oracle.reference import evaluate, operands
+from tvm_acl.oracle.table import oracle_of
 
 
-def mismatch(op: Any, got: Any, arrays: Mapping[str, np.ndarray]) -> str | None:
+def mismatch(
+    op: Buildable, got: np.ndarray | Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]
+) -> str | None:
     """None if `got` is what `op` gives for `arrays`, within its tolerance; else what is wrong."""
     graph = op.graph()
     values = evaluate(graph, arrays)
     results = got if isinstance(got, Mapping) else {next(iter(graph.outputs)): got}
     inexact = 0
     for node in graph.nodes:
-        want, tolerance = values[node.output], getattr(oracle_of(node.op), "tolerance", None)
-        with np.errstate(all="ignore"):
-            own = want.reshape(node.op.dst.shape)
-            allowed = tolerance(node.op, own, **operands(node, values)) if tolerance else 0
-        if node.output in graph.outputs:
-            allowed = allowed + inexact * _inherited(want)
-            if message := _difference(np.asarray(results[node.output]), want, allowed):
-                return f"{node.output}: {message}"
-        inexact += bool(np.any(allowed))
+        is_exact = True
+        for key, info in node.op.outputs.items():
+            name = node.outputs[key]
+            want = values[name]
+            with np.errstate(all="ignore"):
+                own = want.reshape(info.shape)
+                allowed = oracle_of(node.op).tolerance(node.op, own, **operands(node, values))
+            is_exact &= not np.any(allowed)
+            if name in graph.outputs:
+                allowed = allowed + inexact * _inherited(want)
+                if message := _difference(np.asarray(results[name]), want, allowed):
+                    return f"{name}: {message}"
+        inexact += not is_exact
     return None
 
 
@@ -35,7 +43,7 @@ def _inherited(want: np.ndarray) -> float:
     return largest * (1e-5 if want.dtype == np.float32 else 1e-2)
 
 
-def _difference(got: np.ndarray, want: np.ndarray, allowed: Any) -> str | None:
+def _difference(got: np.ndarray, want: np.ndarray, allowed: Tolerance) -> str | None:
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return f"got {got.dtype}{list(got.shape)}, expected {want.dtype}{list(want.shape)}"
     allowed = np.reshape(allowed, want.shape) if np.size(allowed) == want.size else allowed

@@ -1,23 +1,21 @@
 """Seeded random inputs."""
 
-from typing import Any
-
 import numpy as np
 
 from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.graph import Buildable
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.oracle.reference import oracle_of
+from tvm_acl.oracle.table import oracle_of
 
 _S32_RANGE = 2**13
 """S32 inputs are sums and biases: over their whole range, every 8-bit result would saturate."""
 
 
-def random_inputs(op: Any, seed: int = 0) -> dict[str, np.ndarray]:
+def random_inputs(op: Buildable, seed: int = 0) -> dict[str, np.ndarray]:
     generator, graph = np.random.default_rng(seed), op.graph()
     arrays = {name: random_array(info, generator) for name, info in graph.inputs.items()}
     for node in graph.nodes:
-        sample = getattr(oracle_of(node.op), "sample", None)
-        for key, array in sample(node.op, generator).items() if sample else ():
+        for key, array in oracle_of(node.op).sample(node.op, generator).items():
             if node.inputs[key] in arrays:
                 arrays[node.inputs[key]] = array.reshape(arrays[node.inputs[key]].shape)
     return arrays

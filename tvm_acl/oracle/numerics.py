@@ -1,12 +1,25 @@
 """Arithmetic that several references share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from tvm_acl.core.quantization import Bounds, Requantization
 from tvm_acl.core.tensor_info import TensorInfo
+
+Tolerance = np.ndarray | float
+"""An absolute error, for each element or for all."""
+
+
+class Layer(Protocol):
+    """An operator that ends in an activation, or in a requantization."""
+
+    @property
+    def dst(self) -> TensorInfo: ...
+
+    @property
+    def requantization(self) -> Requantization | None: ...
 
 
 def wide(array: np.ndarray) -> np.ndarray:
@@ -37,7 +50,7 @@ def requantize(sums: np.ndarray, stage: Requantization) -> np.ndarray:
     return np.clip(x + stage.zero_point, *stage.clamp)
 
 
-def sum_tolerance(info: TensorInfo, magnitudes: Any, terms: int) -> Any:
+def sum_tolerance(info: TensorInfo, magnitudes: np.ndarray, terms: int) -> np.ndarray:
     """The error allowed in a float sum of `terms` values whose absolute values sum to `magnitudes`.
 
     Each addition is off by up to half an ulp of the running sum, and such errors add up as a
@@ -50,23 +63,25 @@ def sum_tolerance(info: TensorInfo, magnitudes: Any, terms: int) -> Any:
     return magnitudes * relative + terms * float(np.finfo(info.dtype.numpy).smallest_subnormal)
 
 
-def finish_layer(op: Any, sums: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
+def finish_layer(
+    op: Layer, sums: np.ndarray, bias: np.ndarray | None, activation: Bounds | None = None
+) -> np.ndarray:
     """Bias, then activation or requantization. The last axis of `sums` is the output channel."""
     if bias is not None:
         sums = sums + bias.reshape(-1)
     if op.dst.dtype.is_float:
-        return activate(sums, op.activation)
+        return activate(sums, activation)
     return requantize(sums, op.requantization) if op.requantization else wrap32(sums)
 
 
 def layer_tolerance(
-    op: Any,
+    op: Layer,
     sums: Callable[[np.ndarray, np.ndarray], np.ndarray],
     src: np.ndarray,
     weights: np.ndarray,
     bias: np.ndarray | None,
     terms: int,
-) -> Any:
+) -> Tolerance:
     if not op.dst.dtype.is_float:
         return 0
     magnitudes = sums(abs(wide(src)), abs(wide(weights)))

@@ -1,18 +1,19 @@
 """The NumPy answer for anything that can be built."""
 
-import importlib
 from collections.abc import Mapping
-from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from tvm_acl.core.arrays import bind, by_own_names, checked
 from tvm_acl.core.errors import brief, require
 from tvm_acl.core.graph import Buildable, Graph, Node
+from tvm_acl.core.parse import Given
+from tvm_acl.oracle.table import oracle_of
 
 
-def reference(op: Any, /, *positional: Any, **arrays: Any) -> Any:
+def reference(
+    op: Buildable, /, *positional: Given, **arrays: Given
+) -> np.ndarray | dict[str, np.ndarray]:
     """What `op` gives for these inputs: an array, or arrays by name if it has several outputs.
 
     Floats are computed in F64 and rounded once. Integers follow ACL's rounding, bit for bit.
@@ -25,30 +26,25 @@ def reference(op: Any, /, *positional: Any, **arrays: Any) -> Any:
     return outputs if len(outputs) > 1 else next(iter(outputs.values()))
 
 
-def evaluate(graph: Graph, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def evaluate(graph: Graph, arrays: Mapping[str, Given]) -> dict[str, np.ndarray]:
     """Every tensor of the graph."""
     values = {name: checked(name, info, arrays[name]) for name, info in graph.inputs.items()}
     values |= graph.weights
     for node in graph.nodes:
-        inputs, dst = operands(node, values), graph.outputs.get(node.output, node.op.dst)
-        node.op._check_values(inputs)
+        inputs = operands(node, values)
+        node.op.check_values(inputs)
         with np.errstate(all="ignore"):
-            result = oracle_of(node.op).reference(node.op, **inputs)
-            values[node.output] = (
-                np.array(result, order="C").astype(dst.dtype.numpy).reshape(dst.shape)
-            )
+            found = oracle_of(node.op).reference(node.op, **inputs)
+            results = found if isinstance(found, list) else [found]
+            for (key, own), result in zip(node.op.outputs.items(), results, strict=True):
+                name = node.outputs[key]
+                info = graph.outputs.get(name, own)
+                values[name] = (
+                    np.array(result, order="C").astype(info.dtype.numpy).reshape(info.shape)
+                )
     return values
 
 
 def operands(node: Node, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     infos = node.op.inputs
     return {key: values[name].reshape(infos[key].shape) for key, name in node.inputs.items()}
-
-
-def oracle_of(op: Any) -> ModuleType:
-    """Its `reference(op, **inputs)` may return any type, and any shape with the right order.
-
-    If its results are not exact, it has `tolerance(op, want, **inputs)`, an absolute error.
-    If not every value is a valid input, it has `sample(op, generator)`: arrays for those inputs.
-    """
-    return importlib.import_module(type(op).__module__.replace(".ops.", ".oracle."))

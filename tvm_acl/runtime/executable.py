@@ -41,7 +41,7 @@ class Executable(ABC):
         self._names = list(self._inputs)
         self._outputs = dict(graph.outputs)
         self._checked_nodes = [
-            node for node in graph.nodes if node.inputs.keys() & node.op._checked_inputs
+            node for node in graph.nodes if node.inputs.keys() & node.op.checked_inputs
         ]
 
     def __call__(self, /, *arrays: Any, out: Any = None, **named: Any) -> Any:
@@ -74,8 +74,8 @@ class Executable(ABC):
             inputs[name] = _checked(name, info, inputs[name])
         for node in self._checked_nodes:
             known = {**self._program.constants, **inputs}
-            names = {key: node.inputs.get(key) for key in node.op._checked_inputs}
-            node.op._check_values({k: np.asarray(known[x]) for k, x in names.items() if x in known})
+            names = {key: node.inputs.get(key) for key in node.op.checked_inputs}
+            node.op.check_values({k: np.asarray(known[x]) for k, x in names.items() if x in known})
         return inputs
 
     def _bind_outputs(self, out: Any, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ def schedule_im2col(sch: s_tir.Schedule, op: Im2Col, target: Target, block: str)
     steps, (group, *_, run) = im2col_loops(sch, op, block)
     share_outer(sch, steps[:-1])
     lanes = isa_of(target).lanes(op.src.dtype.storage)
-    if op.src.layout == "NHWC" and op._patch.channels > lanes:
+    if op.src.layout == "NHWC" and op.patch.channels > lanes:
         sch.vectorize(sch.split(run, [None, lanes])[1])
         return
     if op.src.layout == "NHWC" or op.dilation[1] == 1:

@@ -16,7 +16,7 @@ def schedule_batch_to_space(sch: s_tir.Schedule, op: BatchToSpace, _: Target, bl
 
 def _gather(sch: s_tir.Schedule, op: BatchToSpace, _: Target, knobs: Knobs) -> None:
     """Gather a run of `dst` from the phases, and store it once."""
-    whole = range(op._dst_image.width // op._block[1])
+    whole = range(op.dst_image.width // op.known_block[1])
     weave(sch, op, knobs, grid_of_space(sch, op, "dst"), whole, interleave)
 
 

@@ -24,7 +24,7 @@ def _deal(sch: s_tir.Schedule, op: SpaceToBatch, _: Target, knobs: Knobs) -> Non
 
 def _columns_to_shuffle(op: SpaceToBatch) -> range:
     """Those whose blocks hold no padding, whatever values come at run time."""
-    (narrowest, widest), (least, most) = op._limits(1)
+    (narrowest, widest), (least, most) = op.limits(1)
     if narrowest != widest:
         return range(0)
     span = range(ceil_div(most, widest), (image_of(op.src).width + least) // widest)

@@ -16,7 +16,7 @@ from tvm import s_tir
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.ops.rowwise.softmax import Layout, Softmax
+from tvm_acl.ops.rowwise.softmax import RowLayout, Softmax
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.schedule import Job, Schedule, Space
 from tvm_acl.schedules.steps import Loop, extent, has_block, pack, share_outer, vectorize_tile
@@ -36,7 +36,7 @@ class Knobs:
 
 
 def _defaults(job: Job) -> Knobs:
-    rows, lanes = job.op._rows(), isa_of(job.target).lanes("float32")
+    rows, lanes = job.op.rows(), isa_of(job.target).lanes("float32")
     interleaved = rows.inner >= lanes
     across = interleaved or (rows.length < 2 * lanes and rows.count >= lanes)
     if across:
@@ -46,16 +46,16 @@ def _defaults(job: Job) -> Knobs:
 
 
 def _space(job: Job) -> Space:
-    rows = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= job.op._rows().count]
+    rows = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= job.op.rows().count]
     return {"across": (False, True), "rows": rows, "unroll": (4, 8, 2, 1)}
 
 
-def _layout(op: Softmax, target: Target, knobs: Knobs) -> Layout:
+def _layout(op: Softmax, target: Target, knobs: Knobs) -> RowLayout:
     require(1 <= knobs.rows <= 256, f"knob rows must be from 1 to 256, not {knobs.rows}")
     require(knobs.unroll in (1, 2, 4, 8), f"knob unroll must be 1, 2, 4 or 8, not {knobs.unroll}")
-    rows, isa = op._rows(), isa_of(target)
+    rows, isa = op.rows(), isa_of(target)
     if knobs.across:
-        return Layout(rows.inner if rows.inner >= isa.lanes("float32") else rows.count)
+        return RowLayout(rows.inner if rows.inner >= isa.lanes("float32") else rows.count)
 
     def widths(lanes: int) -> tuple[int, ...]:
         while lanes > rows.length:
@@ -65,8 +65,10 @@ def _layout(op: Softmax, target: Target, knobs: Knobs) -> Layout:
         return (lanes * knobs.unroll, *halves) if several else tuple(halves)
 
     if op.src.dtype.is_float:
-        return Layout(1, widths(isa.lanes("float32")), widths(isa.lanes("float32")), overlap=True)
-    return Layout(1, widths(isa.lanes(op.src.dtype.storage)), overlap=True)
+        return RowLayout(
+            1, widths(isa.lanes("float32")), widths(isa.lanes("float32")), overlap=True
+        )
+    return RowLayout(1, widths(isa.lanes(op.src.dtype.storage)), overlap=True)
 
 
 class _Passes:
@@ -179,7 +181,7 @@ def _classic(sch: s_tir.Schedule, op: Softmax, target: Target, _: Any) -> None:
     passes.partial_results("top", row)
 
 
-def _classic_layout(op: Softmax, target: Target, _: Any) -> Layout:
+def _classic_layout(op: Softmax, target: Target, _: Any) -> RowLayout:
     return dataclasses.replace(_layout(op, target, _ROW_BY_ROW), classic=target)
 
 

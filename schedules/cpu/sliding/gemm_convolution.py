@@ -13,7 +13,6 @@ from tvm import s_tir
 from tvm_acl.core.target import Target
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 from tvm_acl.ops.sliding.winograd import usable_tiles
-from tvm_acl.schedules.cpu.classic import pipeline
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.matmul import product, product_knobs
 from tvm_acl.schedules.cpu.matmul.product_knobs import ProductKnobs
@@ -75,4 +74,3 @@ def _space(job: Job) -> Space:
 
 
 DEFAULT = Schedule("default", schedule_convolution, _knobs, _space, _layout)
-ACL = pipeline.PIPELINE

@@ -17,7 +17,7 @@ def schedule_im2col(sch: s_tir.Schedule, op: Im2Col, target: Target, block: str)
 
 def _lanes(op: Im2Col) -> int:
     """Of a vector that never spans two pixels."""
-    channels = op._patch.channels if op.src.layout == "NHWC" else 1
+    channels = op.patch.channels if op.src.layout == "NHWC" else 1
     return min(channels & -channels, VECTOR_BYTES // op.src.dtype.size)
 
 

@@ -6,18 +6,27 @@ serves whatever their windows have in common.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import s_tir
 
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.schedules.opencl.steps import bind_vectors, gpu_of, inline, reduce_privately
-from tvm_acl.schedules.schedule import Job, Schedule, Space
+from tvm_acl.ops.operator import Operator
+from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+from tvm_acl.ops.sliding.pooling import Pooling
+from tvm_acl.schedules.opencl.steps import (
+    VECTOR_BYTES,
+    bind_vectors,
+    gpu_of,
+    inline,
+    reduce_privately,
+)
+from tvm_acl.schedules.schedule import Job, Op, Schedule, Space
 from tvm_acl.schedules.steps import Loop
 
 _LANES = (4, 8, 16, 2, 1)
 _UNROLLED_TAPS = 25
+_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -29,14 +38,14 @@ class Knobs:
 
 
 def elementwise(
-    lanes: Callable[[Any], int],
+    lanes: Callable[[Op], int],
     reduction: str = "",
-    order: Callable[[s_tir.Schedule, Any], Sequence[Loop]] = lambda sch, _: sch.get_loops("dst"),
+    order: Callable[[s_tir.Schedule, Op], Sequence[Loop]] = lambda sch, _: sch.get_loops("dst"),
 ) -> Schedule:
     """`lanes(op)` is the default. The block `reduction` is summed in registers. Work-items follow
     the loops that `order` gives."""
 
-    def apply(sch: s_tir.Schedule, op: Any, target: Target, knobs: Knobs) -> None:
+    def apply(sch: s_tir.Schedule, op: Op, target: Target, knobs: Knobs) -> None:
         require(knobs.lanes in _LANES, f"lanes must be one of {sorted(_LANES)}, not {knobs.lanes}")
         require(knobs.work_items > 0, f"work_items must be positive, not {knobs.work_items}")
         inline(sch, "fault", "filters", "origin", "started", "scaled")
@@ -44,10 +53,10 @@ def elementwise(
         if reduction:
             reduce_privately(sch, reduction, item, _UNROLLED_TAPS)
 
-    def defaults(job: Job) -> Knobs:
+    def defaults(job: Job[Op]) -> Knobs:
         return Knobs(lanes(job.op), gpu_of(job.target).work_items)
 
-    def space(job: Job) -> Space:
+    def space(job: Job[Op]) -> Space:
         most = gpu_of(job.target).work_items
         sizes = dict.fromkeys(max(1, most >> halvings) for halvings in range(4))
         return {"lanes": [*dict.fromkeys((lanes(job.op), *_LANES))], "work_items": [*sizes]}
@@ -55,6 +64,15 @@ def elementwise(
     return Schedule("default", apply, defaults, space)
 
 
-def channel_lanes(op: Any, most: int) -> int:
+def vector_lanes(op: Operator) -> int:
+    return VECTOR_BYTES // op.dst.dtype.size
+
+
+def channel_lanes(op: DepthwiseConvolution | Pooling) -> int:
     """A vector holds channels of one pixel. In NCHW its lanes would read apart, so it has one."""
-    return most if op.src.layout == "NHWC" else 1
+    return _CHANNELS if op.src.layout == "NHWC" else 1
+
+
+WHOLE_VECTORS = elementwise(vector_lanes)
+POOLING = elementwise(channel_lanes, reduction="pooled")
+DEPTHWISE = elementwise(channel_lanes, reduction="sums")

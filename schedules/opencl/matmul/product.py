@@ -72,7 +72,7 @@ def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: Produc
         sch.decompose_reduction("total", sch.get_loops("total")[3])
 
 
-PRODUCT = Schedule(
+DEFAULT = Schedule(
     "default",
     schedule_product,
     knobs=product_knobs.default_knobs,

@@ -46,7 +46,7 @@ class ProductKnobs:
 
 def default_knobs(job: Job) -> ProductKnobs:
     gpu, extents, (lhs, _) = gpu_of(job.target), job.op.extents, factors(job.op)
-    pack_rhs = job.op.name != "gemm" or job.op._operands[1] in job.constants
+    pack_rhs = job.op.name != "gemm" or list(job.op.inputs)[1] in job.constants
     if gpu.family == "mali":
         columns = 8 if lhs.dtype.is_float and lhs.dtype.size == 2 else 4
         tile = _fitted((4, columns), extents)

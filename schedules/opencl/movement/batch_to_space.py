@@ -3,8 +3,8 @@ from tvm import s_tir
 from tvm_acl.core.target import Target
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
 from tvm_acl.schedules.common.space_batch import source_order
-from tvm_acl.schedules.opencl.elementwise.by_vector import elementwise
-from tvm_acl.schedules.opencl.steps import VECTOR_BYTES, bind_work_items, inline
+from tvm_acl.schedules.opencl.elementwise.by_vector import WHOLE_VECTORS
+from tvm_acl.schedules.opencl.steps import bind_work_items, inline
 from tvm_acl.schedules.schedule import kernel_schedule
 
 
@@ -17,4 +17,4 @@ def schedule_batch_to_space(
 
 
 ACL = kernel_schedule(schedule_batch_to_space)
-DEFAULT = elementwise(lambda op: VECTOR_BYTES // op.dst.dtype.size)
+DEFAULT = WHOLE_VECTORS

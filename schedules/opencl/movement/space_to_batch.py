@@ -3,8 +3,8 @@ from tvm import s_tir
 from tvm_acl.core.target import Target
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.schedules.common.space_batch import grid_of_batch
-from tvm_acl.schedules.opencl.elementwise.by_vector import elementwise
-from tvm_acl.schedules.opencl.steps import VECTOR_BYTES, bind_window, inline
+from tvm_acl.schedules.opencl.elementwise.by_vector import elementwise, vector_lanes
+from tvm_acl.schedules.opencl.steps import bind_window, inline
 from tvm_acl.schedules.schedule import kernel_schedule
 from tvm_acl.schedules.steps import Loop
 
@@ -24,4 +24,4 @@ def _source_order(sch: s_tir.Schedule, op: SpaceToBatch) -> list[Loop]:
 
 
 ACL = kernel_schedule(schedule_space_to_batch)
-DEFAULT = elementwise(lambda op: VECTOR_BYTES // op.dst.dtype.size, order=_source_order)
+DEFAULT = elementwise(vector_lanes, order=_source_order)

@@ -19,7 +19,7 @@ from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.ops.classic import softmax_kernels
 from tvm_acl.ops.indexing import Expr
-from tvm_acl.ops.rowwise.softmax import Layout, Softmax
+from tvm_acl.ops.rowwise.softmax import RowLayout, Softmax
 from tvm_acl.schedules.opencl.steps import (
     bind_window,
     bind_work_items,
@@ -51,7 +51,7 @@ def schedule_softmax(sch: s_tir.Schedule, op: Softmax, target: Target, knobs: Kn
     sch.compute_inline("result")
     row, position = _by_row(sch, op, "dst")
     row = _bind_rows(sch, row, target, knobs)
-    fits = op._rows().length <= _REGISTERS * knobs.sharers
+    fits = op.rows().length <= _REGISTERS * knobs.sharers
     _deal(sch, position, knobs, fits)
     if not fits:
         inline(sch, "weights", "x")
@@ -73,7 +73,7 @@ def schedule_acl(sch: s_tir.Schedule, op: Softmax, target: Target, __: object) -
 
 
 def _default_knobs(job: Job) -> Knobs:
-    rows, gpu = job.op._rows(), gpu_of(job.target)
+    rows, gpu = job.op.rows(), gpu_of(job.target)
     lanes = min(4, power_of_two_up_to(rows.length)) if rows.inner == 1 else 1
     # Interleaved rows already give neighbouring work-items neighbouring elements.
     alone = rows.length <= _REGISTERS or (rows.inner > 1 and rows.count >= _MANY_ROWS)
@@ -95,12 +95,12 @@ def _space(job: Job) -> Space:
 
 def _acl_knobs(op: Softmax, target: Target) -> Knobs:
     grid = min(softmax_kernels.GRID, power_of_two_up_to(gpu_of(target).work_items))
-    if op._rows().length >= softmax_kernels.LONG_ROW:
+    if op.rows().length >= softmax_kernels.LONG_ROW:
         return Knobs(grid, softmax_kernels.PARALLEL_STEP)
     return Knobs(1, softmax_kernels.SERIAL_STEP)
 
 
-def _layout(op: Softmax, target: Target, knobs: Knobs) -> Layout:
+def _layout(op: Softmax, target: Target, knobs: Knobs) -> RowLayout:
     require(
         all(n > 0 and n.bit_count() == 1 for n in (knobs.sharers, knobs.lanes))
         and knobs.lanes <= 8,
@@ -109,16 +109,16 @@ def _layout(op: Softmax, target: Target, knobs: Knobs) -> Layout:
     widths = [knobs.sharers * knobs.lanes]
     while widths[-1] > _LAST_FOLD:
         widths.append(max(_LAST_FOLD, widths[-1] // 8))
-    return Layout(max_widths=tuple(widths), sum_widths=tuple(widths))
+    return RowLayout(max_widths=tuple(widths), sum_widths=tuple(widths))
 
 
-def _acl_layout(op: Softmax, target: Target, _: object) -> Layout:
+def _acl_layout(op: Softmax, target: Target, _: object) -> RowLayout:
     return dataclasses.replace(_layout(op, target, _acl_knobs(op, target)), classic=target)
 
 
 def _by_row(sch: s_tir.Schedule, op: Softmax, block: str) -> tuple[Loop, Loop]:
     """For a block with the shape of `src`: the loop over rows, and the loop along one."""
-    rows, rank = op._rows(), len(sch.get_loops(block))
+    rows, rank = op.rows(), len(sch.get_loops(block))
     ones = [0] * (len(op.src.shape) - rank)
 
     def by_row(*indices: Expr) -> tuple[Expr, ...]:

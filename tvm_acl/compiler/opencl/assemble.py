@@ -1,7 +1,7 @@
 """From a recipe to OpenCL kernels, and the launches that call them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tvm import tirx
 
@@ -15,6 +15,7 @@ from tvm_acl.compiler.opencl.source import print_kernel
 from tvm_acl.compiler.plan import Plan, Slot
 from tvm_acl.compiler.recipe import Recipe
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.indexing import Buffer
 from tvm_acl.runtime.opencl.kernels import Kernels, Launch
 from tvm_acl.schedules.opencl.steps import gpu_of
 
@@ -47,7 +48,7 @@ class _KernelAssembler(Assembler):
     def _nests(self, function: tirx.PrimFunc) -> list[Nest]:
         return kernel_nests(function)
 
-    def _lower(self, nest: Nest, padded: Mapping[Any, TensorInfo], at_run: bool) -> StepFunction:
+    def _lower(self, nest: Nest, padded: Mapping[Buffer, TensorInfo], at_run: bool) -> StepFunction:
         return lower_kernel(nest, padded, gpu_of(self.recipe.target))
 
     def _lay_out(self, lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:

@@ -66,6 +66,7 @@ class _Reader:
         self.weights: dict[str, np.ndarray] = {}
         self.names: dict[Expr, str] = {}
         self.values: dict[Expr, Expr] = {}
+        self.results: dict[Expr, list[str]] = {}
         self.taken = {*(str(x.name) for x in module["main"].params), *imported.outputs}
 
     def graph(self) -> Graph:
@@ -92,15 +93,17 @@ class _Reader:
         self.values[variable] = value
         name = name_of(value)
         if layer := self.layers.of(value):
-            self.names[variable] = self._add(layer.op, {**layer.operands, **layer.constants})
+            (self.names[variable],) = self._add(layer.op, {**layer.operands, **layer.constants})
         elif name == "call_tir" and isinstance(value.ty, relax.TensorType):
-            self.names[variable] = self._add_fallback(value, 0)
+            (self.names[variable],) = self._add_fallback(value)
         elif name == "item":
             whole = self._resolved(value.tuple_value)
             if isinstance(whole, relax.Tuple):
                 self.values[variable] = whole.fields[value.index]
             else:
-                self.names[variable] = self._add_fallback(whole, value.index)
+                if whole not in self.results:
+                    self.results[whole] = self._add_fallback(whole)
+                self.names[variable] = self.results[whole][value.index]
         elif name == "reshape" and is_static(value.ty):
             self.values[variable] = value.args[0]
         elif isinstance(value, relax.If):
@@ -116,8 +119,8 @@ class _Reader:
             expr = self.values[expr]
         return expr
 
-    def _add(self, op: Any, operands: Mapping[str, Any]) -> str:
-        """Each operand is an array or an expression. Returns the name of the result."""
+    def _add(self, op: Any, operands: Mapping[str, Any]) -> list[str]:
+        """Each operand is an array or an expression. Returns the names of the results."""
         node, inputs = f"{len(self.nodes)}.{op.name}", {}
         for key, info in op.inputs.items():
             operand = operands[key]
@@ -130,10 +133,11 @@ class _Reader:
             inputs[key] = self._fresh(f"{node}/{key}")
             flat = np.ascontiguousarray(operand).reshape(-1)
             self.weights[inputs[key]] = flat.view(info.dtype.numpy).reshape(info.shape)
-        self.nodes.append(Node(node, op, inputs, self._fresh(f"{node}/dst")))
-        return self.nodes[-1].output
+        outputs = {key: self._fresh(f"{node}/{key}") for key in op.outputs}
+        self.nodes.append(Node(node, op, inputs, outputs))
+        return list(outputs.values())
 
-    def _add_fallback(self, call: Expr, result: int) -> str:
+    def _add_fallback(self, call: Expr) -> list[str]:
         callee, arguments = call.args[0], list(call.args[1].fields)
         words = re.sub(r"(?<=[a-z])\d+(?=_|$)", "", callee.name_hint.removeprefix("fused_"))
         label = words.replace("tir_", "")
@@ -143,7 +147,7 @@ class _Reader:
             f"unsupported operator {label}: a tensor of it is empty, or has a size that depends "
             "on the data",
         )
-        op = Fallback.of(label, self.module[callee], len(arguments), result)
+        op = Fallback.of(label, self.module[callee], len(arguments))
         return self._add(op, dict(zip(op.inputs, arguments, strict=True)))
 
     def _deliver(self, expr: Expr, name: str, boundary: set[str]) -> None:
@@ -152,8 +156,8 @@ class _Reader:
         if source is None or source in boundary:
             data = te.placeholder((math.prod(shape_of(expr)),), dtype_of(expr))
             function = te.create_prim_func([data, te.compute(data.shape, lambda i: data[i])])
-            op = Fallback.of("copy", function, 1, 0)
-            source = self._add(op, dict.fromkeys(op.inputs, expr))
+            op = Fallback.of("copy", function, 1)
+            (source,) = self._add(op, dict.fromkeys(op.inputs, expr))
 
         def renamed(tensor: str) -> str:
             return name if tensor == source else tensor
@@ -161,8 +165,8 @@ class _Reader:
         self.names = {key: renamed(tensor) for key, tensor in self.names.items()}
         for position, node in enumerate(self.nodes):
             inputs = {key: renamed(tensor) for key, tensor in node.inputs.items()}
-            output = renamed(node.output)
-            self.nodes[position] = dataclasses.replace(node, inputs=inputs, output=output)
+            outputs = {key: renamed(tensor) for key, tensor in node.outputs.items()}
+            self.nodes[position] = dataclasses.replace(node, inputs=inputs, outputs=outputs)
 
     def _boundary(self, name: str, expr: Expr) -> TensorInfo:
         """An input or an output, as the caller sees it."""

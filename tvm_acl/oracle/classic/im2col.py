@@ -1,10 +1,13 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+if TYPE_CHECKING:
+    from tvm_acl.ops.classic.im2col import Im2Col
 
-def reference(op: Any, src: np.ndarray) -> np.ndarray:
+
+def reference(op: "Im2Col", src: np.ndarray) -> np.ndarray:
     images = src.reshape(-1, *src.shape[-3:])
     nhwc = op.src.layout == "NHWC"
     planes = images.transpose(0, 3, 1, 2) if nhwc else images

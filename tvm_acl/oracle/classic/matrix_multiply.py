@@ -1,23 +1,26 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import sum_tolerance, wide
+from tvm_acl.oracle.numerics import Tolerance, sum_tolerance, wide
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
 
 
-def reference(op: Any, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def reference(op: "MatrixMultiply", a: np.ndarray, b: np.ndarray) -> np.ndarray:
     left, right = _restored(op, a, b)
     return op.alpha * (left @ right)
 
 
-def tolerance(op: Any, want: np.ndarray, a: np.ndarray, b: np.ndarray) -> Any:
+def tolerance(op: "MatrixMultiply", want: np.ndarray, a: np.ndarray, b: np.ndarray) -> Tolerance:
     if not op.dst.dtype.is_float:
         return 0
     left, right = _restored(op, a, b)
     return sum_tolerance(op.dst, abs(op.alpha) * (abs(left) @ abs(right)), op.k)
 
 
-def _restored(op: Any, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _restored(op: "MatrixMultiply", a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A and B as they were before reshaping."""
     a, b = np.atleast_2d(a), np.atleast_2d(b)
     if op.m == 1:

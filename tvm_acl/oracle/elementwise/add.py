@@ -1,23 +1,26 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import activate, centred, wide
+from tvm_acl.oracle.numerics import Tolerance, activate, centred, wide
 from tvm_acl.oracle.sliding.taps import near_tie, steps_of, stored
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.elementwise.add import Add
 
 _FIXED_POINT_ERROR = 1 / 6
 """In steps, before the last rounding."""
 
 
-def reference(op: Any, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def reference(op: "Add", a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if op.dst.dtype.is_float:
         return activate(wide(a) + wide(b), op.activation)
     return stored(_steps(op, a, b), op.dst, op.activation)
 
 
-def tolerance(op: Any, want: np.ndarray, a: np.ndarray, b: np.ndarray) -> Any:
+def tolerance(op: "Add", want: np.ndarray, a: np.ndarray, b: np.ndarray) -> Tolerance:
     return 0 if op.dst.dtype.is_float else near_tie(_steps(op, a, b), _FIXED_POINT_ERROR)
 
 
-def _steps(op: Any, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _steps(op: "Add", a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.add(*(steps_of(centred(x, info), info, op.dst) for x, info in ((a, op.a), (b, op.b))))

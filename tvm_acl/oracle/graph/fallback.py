@@ -1,18 +1,23 @@
 """NumPy knows nothing of a fallback. Its reference is its own definition, without a schedule."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from tvm_acl.oracle.numerics import Tolerance
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.graph.fallback import Fallback
 
 _RELATIVE_ERROR = {"float32": 1e-5, "float16": 1e-2}
 """Of the largest result: targets differ in their fused multiplies and their `exp`."""
 
 
-def reference(op: Any, **arrays: np.ndarray) -> np.ndarray:
-    return np.asarray(op.run_unscheduled(*(arrays[name] for name in op.inputs)))
+def reference(op: "Fallback", **arrays: np.ndarray) -> list[np.ndarray]:
+    return op.run_unscheduled(*(arrays[name] for name in op.inputs))
 
 
-def sample(op: Any, generator: np.random.Generator) -> dict[str, np.ndarray]:
+def sample(op: "Fallback", generator: np.random.Generator) -> dict[str, np.ndarray]:
     """Wide integers are mostly indices and masks: 0 and 1 suit both."""
     return {
         name: generator.integers(0, 2, info.shape, info.dtype.numpy)
@@ -21,7 +26,7 @@ def sample(op: Any, generator: np.random.Generator) -> dict[str, np.ndarray]:
     }
 
 
-def tolerance(op: Any, want: np.ndarray, **arrays: np.ndarray) -> Any:
+def tolerance(op: "Fallback", want: np.ndarray, **arrays: np.ndarray) -> Tolerance:
     if want.dtype.kind != "f":
         return int("quantize" in op.label.split("_"))
     largest = float(np.abs(want[np.isfinite(want)]).max(initial=0))

@@ -1,19 +1,28 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import centred, finish_layer, layer_tolerance
+from tvm_acl.oracle.numerics import Tolerance, centred, finish_layer, layer_tolerance
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.matmul.fully_connected import FullyConnected
 
 
 def reference(
-    op: Any, src: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
+    op: "FullyConnected", src: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
-    return finish_layer(op, _sums(centred(src, op.src), centred(weights, op.weights)), bias)
+    return finish_layer(
+        op, _sums(centred(src, op.src), centred(weights, op.weights)), bias, op.activation
+    )
 
 
 def tolerance(
-    op: Any, want: np.ndarray, src: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
-) -> Any:
+    op: "FullyConnected",
+    want: np.ndarray,
+    src: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray | None = None,
+) -> Tolerance:
     return layer_tolerance(op, _sums, src, weights, bias, weights.shape[-1])
 
 

@@ -1,17 +1,20 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import activate, sum_tolerance, wide
+from tvm_acl.oracle.numerics import Tolerance, activate, sum_tolerance, wide
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.matmul.gemm import GEMM
 
 
-def reference(op: Any, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None) -> np.ndarray:
+def reference(op: "GEMM", a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None) -> np.ndarray:
     return activate(_affine(op.alpha, a, b, op.beta, c), op.activation)
 
 
 def tolerance(
-    op: Any, want: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None
-) -> Any:
+    op: "GEMM", want: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None
+) -> Tolerance:
     magnitudes = _affine(abs(op.alpha), abs(a), abs(b), abs(op.beta), c if c is None else abs(c))
     return sum_tolerance(op.dst, magnitudes, a.shape[-1])
 

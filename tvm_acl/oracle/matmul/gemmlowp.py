@@ -1,9 +1,14 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tvm_acl.oracle.numerics import centred, finish_layer
 
+if TYPE_CHECKING:
+    from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
 
-def reference(op: Any, a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+
+def reference(
+    op: "GEMMLowp", a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None
+) -> np.ndarray:
     return finish_layer(op, centred(np.atleast_2d(a), op.a) @ centred(np.atleast_2d(b), op.b), bias)

@@ -1,9 +1,14 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from tvm_acl.ops.movement.batch_to_space import BatchToSpace
 
-def reference(op: Any, src: np.ndarray, block_shape: np.ndarray | None = None) -> np.ndarray:
+
+def reference(
+    op: "BatchToSpace", src: np.ndarray, block_shape: np.ndarray | None = None
+) -> np.ndarray:
     bh, bw = op.block if block_shape is None else block_shape.reshape(2)
     images = src.reshape(-1, *src.shape[-3:])
     nhwc = op.src.layout == "NHWC"
@@ -17,8 +22,8 @@ def reference(op: Any, src: np.ndarray, block_shape: np.ndarray | None = None) -
     return np.moveaxis(space, 1, 3) if nhwc else space
 
 
-def sample(op: Any, generator: np.random.Generator) -> dict[str, np.ndarray]:
+def sample(op: "BatchToSpace", generator: np.random.Generator) -> dict[str, np.ndarray]:
     return {
-        name: np.array(op._block, np.int32).reshape(info.shape)
-        for name, info in op._run_time.items()
+        name: np.array(op.known_block, np.int32).reshape(info.shape)
+        for name, info in op.run_time.items()
     }

@@ -1,10 +1,13 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
+
 
 def reference(
-    op: Any,
+    op: "SpaceToBatch",
     src: np.ndarray,
     block_shape: np.ndarray | None = None,
     paddings: np.ndarray | None = None,
@@ -20,12 +23,12 @@ def reference(
     return np.moveaxis(batch, 1, 3) if nhwc else batch
 
 
-def sample(op: Any, generator: np.random.Generator) -> dict[str, np.ndarray]:
-    block = op._blocks[generator.integers(len(op._blocks))]
-    margins = np.array(op._margins(block))
+def sample(op: "SpaceToBatch", generator: np.random.Generator) -> dict[str, np.ndarray]:
+    block = op.possible_blocks[generator.integers(len(op.possible_blocks))]
+    margins = np.array(op.margins(block))
     before = generator.integers(margins + 1)
     values = {"block_shape": block, "paddings": op.pad or np.stack([before, margins - before], 1)}
     return {
         name: np.array(values[name], np.int32).reshape(info.shape)
-        for name, info in op._run_time.items()
+        for name, info in op.run_time.items()
     }

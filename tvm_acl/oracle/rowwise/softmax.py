@@ -1,17 +1,20 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.oracle.numerics import wide
+from tvm_acl.oracle.numerics import Tolerance, wide
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.rowwise.softmax import Softmax
 
 
-def reference(op: Any, src: np.ndarray) -> np.ndarray:
+def reference(op: "Softmax", src: np.ndarray) -> np.ndarray:
     values = unrounded(op, src)
     return values if op.dst.dtype.is_float else np.floor(values + 0.5)
 
 
-def unrounded(op: Any, src: np.ndarray) -> np.ndarray:
+def unrounded(op: "Softmax", src: np.ndarray) -> np.ndarray:
     """The exact result in the units of `dst`, within the range of its type."""
     logarithms = _shifted(op, src)
     logarithms -= np.log(np.exp(logarithms).sum(op.axis, keepdims=True))
@@ -22,7 +25,7 @@ def unrounded(op: Any, src: np.ndarray) -> np.ndarray:
     return np.clip(values / _step(op.dst) + zero_point, *op.dst.dtype.limits)
 
 
-def tolerance(op: Any, want: np.ndarray, src: np.ndarray) -> Any:
+def tolerance(op: "Softmax", want: np.ndarray, src: np.ndarray) -> Tolerance:
     """The bounds of docs/operators/softmax.md."""
     if not op.dst.dtype.is_float:
         return 1
@@ -36,7 +39,7 @@ def tolerance(op: Any, want: np.ndarray, src: np.ndarray) -> Any:
     return (5e-6 + 2e-7 * np.minimum(-_shifted(op, src), 100)) * size + float(limits.tiny)
 
 
-def _shifted(op: Any, src: np.ndarray) -> np.ndarray:
+def _shifted(op: "Softmax", src: np.ndarray) -> np.ndarray:
     """`beta * x`, less its greatest value in the row."""
     if op.beta == 0:
         return np.zeros(src.shape)

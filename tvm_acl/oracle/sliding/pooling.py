@@ -1,17 +1,20 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import centred, sum_tolerance
+from tvm_acl.oracle.numerics import Tolerance, centred, sum_tolerance
 from tvm_acl.oracle.sliding.taps import as_nhwc, in_layout, near_tie, steps_of, stored, windows
 
+if TYPE_CHECKING:
+    from tvm_acl.ops.sliding.pooling import Pooling
 
-def reference(op: Any, src: np.ndarray) -> np.ndarray:
+
+def reference(op: "Pooling", src: np.ndarray) -> np.ndarray:
     pooled = _pooled(op, centred(src, op.src))
     return pooled if op.dst.dtype.is_float else stored(steps_of(pooled, op.src, op.dst), op.dst)
 
 
-def tolerance(op: Any, want: np.ndarray, src: np.ndarray) -> Any:
+def tolerance(op: "Pooling", want: np.ndarray, src: np.ndarray) -> Tolerance:
     values = centred(src, op.src)
     if op.dst.dtype.is_float:
         return 0 if op.kind == "max" else sum_tolerance(op.dst, _pooled(op, abs(values)), op.area)
@@ -21,11 +24,11 @@ def tolerance(op: Any, want: np.ndarray, src: np.ndarray) -> Any:
     return near_tie(steps_of(_pooled(op, values), op.src, op.dst), op.area * 2.0**-22)
 
 
-def _pooled(op: Any, values: np.ndarray) -> np.ndarray:
+def _pooled(op: "Pooling", values: np.ndarray) -> np.ndarray:
     values, taps = as_nhwc(values, op.src.layout), (4, 5)
     if op.kind == "max":
-        pooled = windows(op, values, op.kernel, -np.inf).max(taps)
+        pooled = windows(op.sliding, values, -np.inf).max(taps)
     else:
-        counted = windows(op, np.ones_like(values[:1, ..., :1]), op.kernel, not op.exclude_padding)
-        pooled = windows(op, values, op.kernel, 0).sum(taps) / counted.sum(taps)
+        counted = windows(op.sliding, np.ones_like(values[:1, ..., :1]), not op.exclude_padding)
+        pooled = windows(op.sliding, values, 0).sum(taps) / counted.sum(taps)
     return np.asarray(in_layout(pooled, op.src.layout))

@@ -1,31 +1,34 @@
 """Windows that slide over images, and 8-bit results that may be a step off."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tvm_acl.core.quantization import Bounds, quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
 
+if TYPE_CHECKING:
+    from tvm_acl.ops.sliding.spatial import Sliding
 
-def as_nhwc(array: np.ndarray, layout: str) -> np.ndarray:
+
+def as_nhwc(array: np.ndarray, layout: str | None) -> np.ndarray:
     array = array.reshape((1, *array.shape)[-4:])
     return array if layout == "NHWC" else np.moveaxis(array, 1, 3)
 
 
-def in_layout(nhwc: Any, layout: str) -> Any:
+def in_layout(nhwc: np.ndarray | float, layout: str | None) -> np.ndarray:
     """A scalar stays as it is."""
-    return nhwc if layout == "NHWC" or not np.ndim(nhwc) else np.moveaxis(nhwc, 3, 1)
+    array = np.asarray(nhwc)
+    return array if layout == "NHWC" or not array.ndim else np.moveaxis(array, 3, 1)
 
 
-def windows(
-    op: Any, nhwc: np.ndarray, kernel: Any, border: float, dilation: Any = (1, 1)
-) -> np.ndarray:
-    """[n, y, x, c, ky, kx], for the operator's `pad` and `stride`."""
-    padded = np.pad(nhwc, ((0, 0), *op.pad, (0, 0)), constant_values=border)
-    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True)]
+def windows(path: "Sliding", nhwc: np.ndarray, border: float) -> np.ndarray:
+    """[n, y, x, c, ky, kx]."""
+    padded = np.pad(nhwc, ((0, 0), *path.pad, (0, 0)), constant_values=border)
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(path.kernel, path.dilation, strict=True)]
     every = np.lib.stride_tricks.sliding_window_view(padded, spans, axis=(1, 2))
-    return every[:, :: op.stride[0], :: op.stride[1], :, :: dilation[0], :: dilation[1]]
+    (down, across), (row_gap, column_gap) = path.stride, path.dilation
+    return every[:, ::down, ::across, :, ::row_gap, ::column_gap]
 
 
 def steps_of(values: np.ndarray, info: TensorInfo, dst: TensorInfo) -> np.ndarray:

@@ -1,0 +1,62 @@
+"""Each operator's schedules on a CPU."""
+
+from tvm_acl.ops.classic.col2im import Col2Im
+from tvm_acl.ops.classic.im2col import Im2Col
+from tvm_acl.ops.classic.interleave4x4 import Interleave4x4
+from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
+from tvm_acl.ops.classic.output_stage import OutputStage
+from tvm_acl.ops.classic.transpose1xw import Transpose1xW
+from tvm_acl.ops.classic.weights_reshape import WeightsReshape
+from tvm_acl.ops.elementwise.add import Add
+from tvm_acl.ops.graph.fallback import Fallback
+from tvm_acl.ops.matmul.fully_connected import FullyConnected
+from tvm_acl.ops.matmul.gemm import GEMM
+from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
+from tvm_acl.ops.movement.batch_to_space import BatchToSpace
+from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
+from tvm_acl.ops.rowwise.softmax import Softmax
+from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
+from tvm_acl.ops.sliding.pooling import Pooling
+from tvm_acl.schedules.cpu.classic import (
+    col2im,
+    im2col,
+    interleave4x4,
+    matrix_multiply,
+    output_stage,
+    transpose1xw,
+    weights_reshape,
+)
+from tvm_acl.schedules.cpu.classic.pipeline import PIPELINE
+from tvm_acl.schedules.cpu.elementwise import add
+from tvm_acl.schedules.cpu.graph import fallback
+from tvm_acl.schedules.cpu.matmul import product
+from tvm_acl.schedules.cpu.movement import batch_to_space, space_to_batch
+from tvm_acl.schedules.cpu.rowwise import softmax
+from tvm_acl.schedules.cpu.sliding import (
+    depthwise_convolution,
+    gemm_convolution,
+    pooling,
+)
+from tvm_acl.schedules.schedule import Schedules
+
+SCHEDULES: dict[type, Schedules] = {
+    Interleave4x4: Schedules(interleave4x4.DEFAULT),
+    Transpose1xW: Schedules(transpose1xw.DEFAULT),
+    MatrixMultiply: Schedules(matrix_multiply.DEFAULT),
+    Im2Col: Schedules(im2col.DEFAULT),
+    Col2Im: Schedules(col2im.DEFAULT),
+    WeightsReshape: Schedules(weights_reshape.DEFAULT),
+    OutputStage: Schedules(output_stage.DEFAULT),
+    SpaceToBatch: Schedules(space_to_batch.DEFAULT, space_to_batch.ACL),
+    BatchToSpace: Schedules(batch_to_space.DEFAULT, batch_to_space.ACL),
+    GEMM: Schedules(product.DEFAULT, PIPELINE),
+    GEMMLowp: Schedules(product.DEFAULT, PIPELINE),
+    FullyConnected: Schedules(product.DEFAULT, PIPELINE),
+    GEMMConvolution: Schedules(gemm_convolution.DEFAULT, PIPELINE),
+    DepthwiseConvolution: Schedules(depthwise_convolution.DEFAULT),
+    Pooling: Schedules(pooling.DEFAULT),
+    Softmax: Schedules(softmax.DEFAULT, softmax.ACL),
+    Add: Schedules(add.DEFAULT),
+    Fallback: Schedules(fallback.DEFAULT),
+}

@@ -1,0 +1,65 @@
+"""Each operator's reference, by the operator's name."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tvm_acl.core.errors import ValidationError
+from tvm_acl.core.graph import Operation
+from tvm_acl.oracle.classic import (
+    col2im,
+    im2col,
+    interleave4x4,
+    matrix_multiply,
+    output_stage,
+    transpose1xw,
+    weights_reshape,
+)
+from tvm_acl.oracle.elementwise import add
+from tvm_acl.oracle.graph import fallback
+from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp
+from tvm_acl.oracle.movement import batch_to_space, space_to_batch
+from tvm_acl.oracle.numerics import Tolerance
+from tvm_acl.oracle.rowwise import softmax
+from tvm_acl.oracle.sliding import depthwise_convolution, gemm_convolution, pooling
+
+
+class Oracle(NamedTuple):
+    reference: Callable[..., np.ndarray | Sequence[np.ndarray]]
+    """`(op, **inputs)`: the result, in any type and any shape with the right order; or a list of
+    them, for an operator with several outputs."""
+    tolerance: Callable[..., Tolerance] = lambda *_, **__: 0
+    """`(op, want, **inputs)`: the absolute error allowed in the output `want`."""
+    sample: Callable[..., dict[str, np.ndarray]] = lambda *_: {}
+    """`(op, generator)`: arrays for the inputs that cannot take every value."""
+
+
+ORACLES = {
+    "interleave4x4": Oracle(interleave4x4.reference),
+    "transpose1xw": Oracle(transpose1xw.reference),
+    "matrix_multiply": Oracle(matrix_multiply.reference, matrix_multiply.tolerance),
+    "im2col": Oracle(im2col.reference),
+    "col2im": Oracle(col2im.reference),
+    "weights_reshape": Oracle(weights_reshape.reference),
+    "output_stage": Oracle(output_stage.reference),
+    "space_to_batch": Oracle(space_to_batch.reference, sample=space_to_batch.sample),
+    "batch_to_space": Oracle(batch_to_space.reference, sample=batch_to_space.sample),
+    "gemm": Oracle(gemm.reference, gemm.tolerance),
+    "gemmlowp": Oracle(gemmlowp.reference),
+    "fully_connected": Oracle(fully_connected.reference, fully_connected.tolerance),
+    "gemm_convolution": Oracle(gemm_convolution.reference, gemm_convolution.tolerance),
+    "depthwise_convolution": Oracle(
+        depthwise_convolution.reference, depthwise_convolution.tolerance
+    ),
+    "pooling": Oracle(pooling.reference, pooling.tolerance),
+    "softmax": Oracle(softmax.reference, softmax.tolerance),
+    "add": Oracle(add.reference, add.tolerance),
+    "fallback": Oracle(fallback.reference, fallback.tolerance, sample=fallback.sample),
+}
+
+
+def oracle_of(op: Operation) -> Oracle:
+    if op.name not in ORACLES:
+        raise ValidationError(f"{op.name} has no NumPy reference")
+    return ORACLES[op.name]
