@@ -9,7 +9,8 @@ import pytest
 import tvm_acl as acl
 from tvm_acl.compiler import records
 from tvm_acl.compiler.recipe import Recipe
-from tvm_acl.compiler.records import Log, Record, Subject
+from tvm_acl.compiler.records import Log, Record
+from tvm_acl.compiler.subject import Subject
 
 SAMPLE = Path(__file__).parent / "tuning-1.jsonl"
 
@@ -173,10 +174,31 @@ def test_a_missing_log_is_named(log):
         choice(log)
 
 
-def test_a_binary_file_is_not_appended_to(log):
-    log.write_bytes(b"PK\3\4\0\0")
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"PK\3\4\0\0",
+        b'{"format": 1, "op": "gemm"}\n',
+        b'{\n "format": 1,\n "workload": {"op": "gemm"}\n}\n',
+        b"[" * 100_000,
+        b"import tvm_acl\n",
+    ],
+    ids=["archive", "workload", "manifest", "deep", "program"],
+)
+def test_a_file_of_another_kind_is_not_made_a_log(log, content):
+    log.write_bytes(content)
     with pytest.raises(acl.ValidationError, match="is not a tuning log"):
+        acl.tune(USUAL["op"], schedule=OWN, log=log)
+    assert log.read_bytes() == content
+
+
+def test_a_log_is_known_however_it_starts(log):
+    line = kept().to_line()
+    reordered = json.dumps(json.loads(line) | {"format": 2}, sort_keys=True)
+    for content in ("", "\n", line[:5], line[:60], f"a note\n{line}", reordered):
+        log.write_text(content)
         Log(log).create()
+        assert log.read_text() == content
 
 
 def _append_many(path, record):

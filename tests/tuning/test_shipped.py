@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tvm_acl.compiler.recipe import Recipe
-from tvm_acl.compiler.records import SHIPPED, Record, Subject
+from tvm_acl.compiler.records import SHIPPED, Log, Record
+from tvm_acl.compiler.subject import Subject
 from tvm_acl.ops.graph.workload_file import read_workloads
 
 FOLDER = Path(__file__).parents[2] / "benchmarks" / "workloads"
@@ -35,11 +36,11 @@ def test_every_log_is_tested():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_each_workload_has_one_record_with_knobs_that_its_schedule_accepts(target):
-    left = {record.subject: record for record in records(target)}
-    assert len(left) == len(records(target))
+    log, left = Log(SHIPPED / f"{target}.jsonl"), records(target)
     for workload in workloads():
         chosen = choice(workload, target)
-        record = left.pop(Subject.of(chosen.job, chosen.schedule))
+        (record,) = log.about(Subject.of(chosen.job, chosen.schedule))
+        left.remove(record)
         assert chosen.is_recorded, workload.name
         assert record.knobs.items() <= dataclasses.asdict(chosen.knobs).items(), workload.name
         if record.knobs:

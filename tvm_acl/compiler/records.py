@@ -1,9 +1,9 @@
 """Tuning logs: one record a line, as JSON. docs/tuning.md describes the format."""
 
+import contextlib
 import dataclasses
 import fcntl
 import functools
-import hashlib
 import json
 import math
 import os
@@ -11,50 +11,31 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, get_args
 
+from tvm_acl.compiler.subject import Subject, canonical, serving_targets
+from tvm_acl.core import parse
 from tvm_acl.core.errors import ValidationError, brief, require
-from tvm_acl.schedules.builtin import builtin, is_builtin
 from tvm_acl.schedules.schedule import Job, Schedule
 
 FORMAT = 1
 SHIPPED = Path(__file__).parents[1] / "tuning_logs"
-ALIASES = {"cortex-a76": "neoverse-n1"}
-"""For a target, another with the same pipeline, whose records serve where it has none."""
 UNITS = {"measured": "seconds", "modelled": "cycles"}
 
-_STATUSES = ("tried", "failed", "kept", "dropped")
-_LONGEST_LIST = 16
-_SNIFFED_BYTES = 1024
+Status = Literal["tried", "failed", "kept", "dropped"]
+Knobs = Mapping[str, object]
+"""As a record holds them: numbers, text, booleans, None, and tuples of those."""
 
-
-@dataclass(frozen=True)
-class Subject:
-    """All that a record answers for."""
-
-    target: str
-    schedule: str
-    threads: int
-    constants: tuple[str, ...]
-    workload: str
-    """As JSON with sorted keys."""
-
-    @classmethod
-    def of(cls, job: Job, schedule: Schedule) -> "Subject":
-        name = f"user:{schedule.name}"
-        if is_builtin(schedule, job.op, job.target):
-            name = "default" if schedule is builtin(job.op, job.target) else "acl"
-        workload = canonical(_abridged(job.op.to_dict()))
-        constants = tuple(sorted(job.constants))
-        return cls(job.target.name, name, job.threads, constants, workload)
+_SNIFFED_BYTES = 2**20
+_OPENING = f'{{"format": {FORMAT}, "status": '.encode()
 
 
 @dataclass(frozen=True)
 class Record:
     subject: Subject
-    status: Literal["tried", "failed", "kept", "dropped"]
+    status: Status
     """A trial is tried or failed. A search keeps one set of knobs, and drops those kept before."""
-    knobs: Mapping[str, Any]
+    knobs: Knobs
     """Any that are left out have their defaults."""
     kind: str
     """Measured or modelled."""
@@ -68,7 +49,6 @@ class Record:
 
     def to_line(self) -> str:
         """What differs between lines comes first."""
-        subject = dataclasses.asdict(self.subject) | {"workload": json.loads(self.subject.workload)}
         fields = {
             "format": FORMAT,
             "status": self.status,
@@ -80,7 +60,7 @@ class Record:
             "error": self.error,
             "device": self.device,
             "revision": self.revision,
-        } | subject
+        } | self.subject.to_dict()
         return json.dumps({key: x for key, x in fields.items() if x is not None}) + "\n"
 
     @classmethod
@@ -91,7 +71,7 @@ class Record:
             raise ValidationError("it is cut short, or is not JSON") from None
         require(isinstance(fields, dict) and "format" in fields, "it is not a tuning record")
 
-        def take(key: str, *kinds: type, needed: bool = True) -> Any:
+        def take(key: str, *kinds: type, needed: bool = True) -> parse.Given:
             value = fields.get(key)
             if type(value) not in kinds and (needed or value is not None):
                 raise ValidationError(f"its {key!r} cannot be {brief(value)}")
@@ -100,7 +80,7 @@ class Record:
         version = take("format", int)
         require(version == FORMAT, f"it has format {version}, and this tvm-acl reads {FORMAT}")
         status, kind = take("status", str), take("kind", str)
-        require(status in _STATUSES and kind in UNITS, "its status or kind is unknown")
+        require(status in get_args(Status) and kind in UNITS, "its status or kind is unknown")
         cost = take("cost", int, float, needed=status in ("tried", "kept"))
         default_cost = take("default_cost", int, float, needed=status == "kept")
         for each in (cost, default_cost):
@@ -121,8 +101,7 @@ class Log:
     """A file of records, which several processes may read and extend at once."""
 
     def __init__(self, path: str | Path) -> None:
-        require(isinstance(path, str | os.PathLike), f"log must be a path, not {brief(path)}")
-        self.path = Path(path)
+        self.path = parse.path("log", path)
 
     def about(self, subject: Subject) -> Sequence[Record]:
         """In the order of the file."""
@@ -130,9 +109,11 @@ class Log:
             require(self.path.is_file(), f"there is no tuning log {self.path}")
             facts = self.path.stat()
             version = facts.st_ino, facts.st_size, facts.st_mtime_ns
-            return _read(self.path, version).get(subject, ())
+            alike = _read(self.path, version).get(subject.outline, ())
         except OSError as error:
             raise ValidationError(f"{self.path}: cannot be read: {error.strerror}") from None
+        answers = functools.cache(subject.is_answered_by)
+        return [record for record in alike if answers(record.subject)]
 
     def create(self) -> None:
         """Make sure that it can be extended, and that no file of another kind would be spoilt."""
@@ -141,8 +122,8 @@ class Log:
         with self.path.open("rb") as file:
             start = file.read(_SNIFFED_BYTES)
         require(
-            b'"format"' in start or b"\0" not in start,
-            f"{self.path} holds binary data, so it is not a tuning log; choose another name",
+            _starts_a_log(start),
+            f"{self.path} is not a tuning log, and would be spoilt; choose another name",
         )
 
     def append(self, records: Iterable[Record]) -> None:
@@ -161,8 +142,7 @@ class Log:
 
 def best_records(job: Job, schedule: Schedule, log: Log | None) -> Iterator[tuple[Record, str]]:
     """The records that `build` may use, best first, each with a few words on where it is from."""
-    name = job.target.name
-    targets = [name, ALIASES[name]] if name in ALIASES else [name]
+    targets = serving_targets(job.target.name)
     places = [(log, target, f"the log {log.path}") for target in targets] if log else []
     places += [
         (Log(path), target, f"the shipped log {path.name}")
@@ -189,37 +169,36 @@ def shipped_path(target: str) -> Path:
     return SHIPPED / f"{target}.jsonl"
 
 
-def canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
-
-
-def with_tuples(value: Any) -> Any:
+def with_tuples(value: object) -> object:
     """A knob's value as it was before JSON."""
     return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
-def _abridged(value: Any) -> Any:
-    """A digest stands for a long list, such as per-channel scales, so that lines stay readable."""
-    if isinstance(value, dict):
-        return {key: _abridged(item) for key, item in value.items()}
-    if isinstance(value, list) and len(value) > _LONGEST_LIST:
-        digest = hashlib.sha256(canonical(value).encode()).hexdigest()
-        return f"{len(value)} values, digest {digest[:16]}"
-    return value
+def _starts_a_log(start: bytes) -> bool:
+    """It has a record, of any format; or nothing but the first words of one."""
+    if _OPENING.startswith(start.strip()[: len(_OPENING)]):
+        return True
+    for line in start.splitlines():
+        with contextlib.suppress(ValueError, RecursionError):
+            fields = json.loads(line)
+            if isinstance(fields, dict) and {"format", "status", "workload"} <= fields.keys():
+                return True
+    return False
 
 
 @functools.lru_cache(maxsize=8)
-def _read(path: Path, version: object) -> dict[Subject, list[Record]]:
+def _read(path: Path, version: object) -> dict[str, list[Record]]:
+    """By their subjects' outlines. `version` only tells the cache that the file has changed."""
     with path.open("rb") as file:
         fcntl.lockf(file, fcntl.LOCK_SH)
         lines = file.read().split(b"\n")
-    records: dict[Subject, list[Record]] = {}
+    records: dict[str, list[Record]] = {}
     faults = []
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
                 record = Record.from_line(line)
-                records.setdefault(record.subject, []).append(record)
+                records.setdefault(record.subject.outline, []).append(record)
         except ValidationError as error:
             faults.append(f"{path}: line {number} is skipped: {error}")
     if faults:

@@ -9,6 +9,10 @@ class ValidationError(ValueError):
     """A tensor, operator, array, target or file that cannot be used as given."""
 
 
+class WrongType(ValidationError, TypeError):
+    """For an argument of which 0.1.0 raised Python's own TypeError, so that both are caught."""
+
+
 class DeviceError(RuntimeError):
     """A device could not be reached, or could not run a module."""
 

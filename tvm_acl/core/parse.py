@@ -1,15 +1,19 @@
 """Users' loosely typed values, checked and made canonical."""
 
 import numbers
+import os
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tvm_acl.core.errors import ValidationError, brief, require, unknown
+from tvm_acl.core.errors import ValidationError, WrongType, brief, require, unknown
 
 Given = Any
 """What a user passed, before it is checked."""
+
+T = TypeVar("T")
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
@@ -46,7 +50,7 @@ def pair(name: str, value: Given, low: int = 1) -> tuple[int, int]:
 def real(name: str, value: Given) -> float:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise ValidationError(f"{name} must be a number, not {brief(value)}")
-    number: Any = value.item() if isinstance(value, np.generic) else value
+    number: Given = value.item() if isinstance(value, np.generic) else value
     require(abs(number) <= FLOAT32_MAX, f"{name} must be finite in F32, not {brief(value)}")
     return float(number)
 
@@ -54,6 +58,20 @@ def real(name: str, value: Given) -> float:
 def boolean(name: str, value: Given) -> bool:
     require(isinstance(value, bool | np.bool_), f"{name} must be true or false, not {brief(value)}")
     return bool(value)
+
+
+def path(name: str, value: Given) -> Path:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str):
+        raise WrongType(f"{name} must be a path, not {brief(value)}")
+    require("\0" not in text, f"{name} must be a path, but {brief(text)} has a null character")
+    return Path(text)
+
+
+def instance(name: str, value: Given, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise WrongType(f"{name} must be a {kind.__name__}, not {brief(value)}")
+    return value
 
 
 def choice(kind: str, value: Given, choices: Iterable[str]) -> str:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tvm_acl.compiler.records import Log, Record, best_records, canonical, standing
+from tvm_acl.compiler.records import Log, Record, best_records, standing
+from tvm_acl.compiler.subject import canonical
 from tvm_acl.tuning.measure.dispatch import read_each
 from tvm_acl.tuning.measure.meter import Meter
 from tvm_acl.tuning.measure.readings import MODELLED_TIE, Effort, Reading

@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tvm_acl.compiler.records import canonical, with_tuples
+from tvm_acl.compiler.records import with_tuples
+from tvm_acl.compiler.subject import canonical
 from tvm_acl.core import parse
 from tvm_acl.core.errors import brief, require
 from tvm_acl.schedules.schedule import UNMODELLED, Job, Schedule

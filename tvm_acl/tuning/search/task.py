@@ -13,7 +13,7 @@ import tvm_acl
 from tvm_acl.compiler.code import TVM_VERSION, Code
 from tvm_acl.compiler.module import Module
 from tvm_acl.compiler.recipe import Recipe
-from tvm_acl.compiler.records import Subject
+from tvm_acl.compiler.subject import Subject
 from tvm_acl.core.errors import DeviceError
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.data import random_inputs

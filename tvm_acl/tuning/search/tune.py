@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tvm_acl.compiler.recipe import Recipe
-from tvm_acl.compiler.records import Log, Subject
+from tvm_acl.compiler.records import Log
+from tvm_acl.compiler.subject import Subject
 from tvm_acl.core import parse
 from tvm_acl.core.errors import brief, require
 from tvm_acl.core.target import Target
