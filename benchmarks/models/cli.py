@@ -18,7 +18,6 @@ from benchmarks.case import OURS, Result
 from benchmarks.report import _aligned
 from tvm_acl.compiler.arena import largest_live_set
 from tvm_acl.core.errors import DeviceError, ToolError, ValidationError, require
-from tvm_acl.models import MODEL_FORMATS
 from tvm_acl.models.stepwise import first_mismatch, run_layers
 from tvm_acl.oracle.data import random_inputs
 
@@ -70,7 +69,7 @@ def benchmark(
 def _models_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = sorted(file for file in path.iterdir() if file.suffix[1:] in MODEL_FORMATS)
+    found = sorted(file for file in path.iterdir() if file.suffix in (".tflite", ".onnx"))
     require(found, f"{path} holds no .tflite or .onnx file")
     return found
 

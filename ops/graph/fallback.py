@@ -46,7 +46,7 @@ class Fallback(Operator):
         require(
             isinstance(function.body, s_tir.SBlockRealize)
             and not any("packed" in getattr(call.op, "name", "") for call in calls),
-            f"unsupported operator {label}: TVM has no loops for it, only a call of its runtime",
+            "TVM has no loops for it, only a call of its runtime",
         )
         root = function.body.block
         root = s_tir.SBlock([], [], [], "root", root.body, None, root.alloc_buffers)

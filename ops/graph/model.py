@@ -1,11 +1,11 @@
 """Model: a whole network, as a graph of operators with their weights."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tvm_acl.core.errors import ValidationError
+from tvm_acl.core.errors import ValidationError, brief
 from tvm_acl.core.graph import Graph, Node, Operation
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
@@ -14,13 +14,31 @@ from tvm_acl.ops.graph.sequential import Sequential, from_dict
 from tvm_acl.ops.operator import Operator
 
 
+class Leftover(NamedTuple):
+    """One of the Relax operators that a fallback is made of."""
+
+    operator: str
+    tensor: str
+    """What the model's file calls the result of the node that it comes from."""
+    reason: str
+    """Why none of our operators took it."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.operator} at {brief(self.tensor)}" if self.tensor else self.operator
+
+
 class Model:
     """What `load_model` returns. `build`, `tune` and `reference` take it as they do an operator."""
 
     name: ClassVar[str] = "model"
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(
+        self, graph: Graph, leftovers: Mapping[str, tuple[Leftover, ...]] | None = None
+    ) -> None:
         self._graph = graph
+        self._leftovers = dict(leftovers or {})
+        """By layer. An export does not keep them."""
         for array in graph.weights.values():
             array.flags.writeable = False
 

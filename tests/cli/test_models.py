@@ -83,6 +83,9 @@ def test_the_profile_as_a_table(cli, dense):
 def test_explain_lists_the_fallbacks(cli, block, dense):
     (report,) = cli("explain", block, *SHAPE, "--json").json
     assert report["fallbacks"] == {"3.fallback": "sigmoid"}
+    ((reason,),) = report["reasons"].values()
+    assert (reason["operator"], reason["reason"]) == ("sigmoid", "tvm-acl has no operator for it")
+    assert "no operator for it" in cli("explain", block, *SHAPE).out
     assert report["live_bytes"] == 3 * 8 * 10 * 12 * 4
     assert "1 of 8 layers fall back to TVM" in cli("explain", block, *SHAPE).out
     assert "Every layer is one of tvm-acl's" in cli("explain", dense, "--plot", "w.svg").out
@@ -111,7 +114,7 @@ def test_bad_shapes(cli, block, gemm):
     for bad in ("image", "image=", "image=1,x", "=1", "image=-1,3"):
         cli("run", block, "--shape", bad).refused("NAME=1,3,224,224")
     cli("run", block, *SHAPE, *SHAPE).refused("twice")
-    cli("run", gemm, *SHAPE).refused("--shape is for .tflite and .onnx")
+    cli("run", gemm, *SHAPE).refused("--shape is for .tflite")
 
 
 def test_fast_math_can_be_turned_off(cli):

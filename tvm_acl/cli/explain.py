@@ -35,6 +35,7 @@ def explain(
     only: options.Only = None,
     shape: options.Shapes = None,
     no_fast_math: options.NoFastMath = False,
+    signature: options.Signature = None,
     schedule: options.ScheduleName = "auto",
     knob: options.Knobs = None,
     threads: options.Threads = 1,
@@ -46,7 +47,7 @@ def explain(
 
     check_destination("--plot", plot, file, log)
     picture = picture_format(plot)
-    workloads = read_file(file, only, shape, no_fast_math)
+    workloads = read_file(file, only, shape, no_fast_math, signature)
     chosen = options.choose_target(target, device)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
     reports, stages = [], []
@@ -75,9 +76,11 @@ def _build(recipe: "Recipe") -> Report:
     """What `build` would make. It stops short of machine code, so it needs no cross-compiler."""
     from tvm_acl.compiler.arena import largest_live_set
     from tvm_acl.compiler.code import Code
+    from tvm_acl.ops.graph.model import Model
 
     recipe = dataclasses.replace(recipe, choices=tuple(x.unless_refused() for x in recipe.choices))
     graph, plan = recipe.graph, Code(recipe).plan
+    model = recipe.op if isinstance(recipe.op, Model) else Model(graph)
     roles = dict.fromkeys(recipe.constants, "constant") | dict.fromkeys(graph.outputs, "output")
     return {
         "target": recipe.target.name,
@@ -87,7 +90,10 @@ def _build(recipe: "Recipe") -> Report:
             for name, info in {**graph.inputs, **graph.outputs}.items()
         ],
         "operators": list(map(_operator, graph.nodes, recipe.choices)),
-        "fallbacks": getattr(recipe.op, "fallbacks", {}),
+        "fallbacks": model.fallbacks,
+        "reasons": {
+            layer: [part._asdict() for part in parts] for layer, parts in model._leftovers.items()
+        },
         "temporaries": [
             {"name": x.name, "memory": x.space, "offset": x.offset, "bytes": x.size}
             for x in plan.temporaries
@@ -161,11 +167,18 @@ def _model_sections(report: Report) -> Iterator[Any]:
     if fallbacks := report["fallbacks"]:
         title = f"{len(fallbacks)} of {len(rows)} layers fall back to TVM, with a plain schedule"
         yield from ("", output.text(title, "bold"))
-        yield output.table(["layer", "Relax operators"], fallbacks.items())
+        yield output.table(["layer", "Relax operators", "at", "why"], _reason_rows(report))
     else:
         yield from ("", output.text("Every layer is one of tvm-acl's operators", "bold"))
     packed, arena, live = (output.size(report[f"{x}_bytes"]) for x in ("packed", "scratch", "live"))
     yield f"Memory: {packed} packed once, and an arena of {arena}; the largest live set is {live}"
+
+
+def _reason_rows(report: Report) -> Iterator[tuple[str, ...]]:
+    for layer, label in report["fallbacks"].items():
+        parts = [(x["operator"], x["tensor"], x["reason"]) for x in report["reasons"][layer]]
+        for position, cells in enumerate(parts or [(label, "", "")]):
+            yield ("" if position else layer, *cells)
 
 
 def _sections(report: Report) -> Iterator[Any]:

@@ -35,6 +35,9 @@ Shapes = Annotated[
 NoFastMath = Annotated[
     bool, _option("--no-fast-math", help="Keep Winograd's algorithm out of a model.")
 ]
+Signature = Annotated[
+    str | None, _option("--signature", metavar="NAME", help="Which of a TFLite model's signatures.")
+]
 Only = Annotated[
     list[str] | None, _option("--only", metavar="NAME", help="Just this workload. Repeatable.")
 ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import tvm_acl as acl
 from tvm_acl.cli.options import choose_shapes
 from tvm_acl.core.errors import ValidationError, brief, require, unknown
-from tvm_acl.models import MODEL_FORMATS
+from tvm_acl.models.formats import SUFFIXES, format_of
 
 if TYPE_CHECKING:
     from tvm_acl.ops.graph.workload_file import Workload
@@ -20,10 +20,11 @@ def read_file(
     only: Sequence[str] | None = None,
     shapes: Sequence[str] | None = None,
     no_fast_math: bool = False,
+    signature: str | None = None,
 ) -> "list[Workload]":
     """The workloads, under distinct names. Commands ask no more of an `op` than `Buildable`."""
     by_name: dict[str, Workload] = {}
-    for workload in _workloads(path, choose_shapes(shapes), no_fast_math):
+    for workload in _workloads(path, choose_shapes(shapes), no_fast_math, signature):
         name, number = workload.name, 1
         while name in by_name:
             number += 1
@@ -36,21 +37,17 @@ def read_file(
 
 
 def _workloads(
-    path: Path, shapes: dict[str, tuple[int, ...]], no_fast_math: bool
+    path: Path, shapes: dict[str, tuple[int, ...]], no_fast_math: bool, signature: str | None
 ) -> "list[Workload]":
     """A model is one workload, named after its file."""
     from tvm_acl.ops.graph.workload_file import Workload, read_workloads
 
-    if path.suffix[1:].lower() in MODEL_FORMATS:
-        return [
-            Workload(
-                path.stem, acl.load_model(path, shapes, fast_math=not no_fast_math), frozenset()
-            )
-        ]
-    for option, given in (("--shape", shapes), ("--no-fast-math", no_fast_math)):
-        require(
-            not given, f"{option} is for .tflite and .onnx models, and {path} is a workload file"
-        )
+    if format_of(path):
+        model = acl.load_model(path, shapes, fast_math=not no_fast_math, signature=signature)
+        return [Workload(path.stem, model, frozenset())]
+    for_models = {"--shape": shapes, "--no-fast-math": no_fast_math, "--signature": signature}
+    for option, given in for_models.items():
+        require(not given, f"{option} is for {SUFFIXES} models, and {path} is a workload file")
     return read_workloads(path)
 
 

@@ -34,6 +34,7 @@ def run(
     only: options.Only = None,
     shape: options.Shapes = None,
     no_fast_math: options.NoFastMath = False,
+    signature: options.Signature = None,
     schedule: options.ScheduleName = "auto",
     knob: options.Knobs = None,
     threads: options.Threads = 1,
@@ -44,7 +45,7 @@ def run(
     from tvm_acl.oracle.data import random_inputs
 
     check_destination("--outputs", outputs, file, inputs, log)
-    workloads = read_file(file, only, shape, no_fast_math)
+    workloads = read_file(file, only, shape, no_fast_math, signature)
     given = npz.read_inputs(inputs, workloads)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
     reports = []

@@ -38,6 +38,7 @@ def tune(
     only: options.Only = None,
     shape: options.Shapes = None,
     no_fast_math: options.NoFastMath = False,
+    signature: options.Signature = None,
     schedule: options.ScheduleName = "auto",
     threads: options.Threads = 1,
     as_json: options.Json = False,
@@ -49,7 +50,7 @@ def tune(
     check_destination("--plot", plot, file, log)
     require(not plot or plot.resolve() != log.resolve(), "--plot and --log name the same file")
     picture = picture_format(plot)
-    workloads = read_file(file, only, shape, no_fast_math)
+    workloads = read_file(file, only, shape, no_fast_math, signature)
     chosen = options.choose_target(target, device)
     settings = {"device": device, "trials": trials, "log": log, "timeout": timeout}
     settings |= {"schedule": options.choose_schedule(schedule), "threads": threads}

@@ -1,5 +1,6 @@
 """Laying buffers out in one piece of memory, so that those never live together can share it."""
 
+import itertools
 import random
 from collections.abc import Collection, Hashable, Mapping
 from typing import NamedTuple, TypeVar
@@ -11,6 +12,8 @@ from tvm_acl.core.tensor_info import ALIGNMENT
 Key = TypeVar("Key", bound=Hashable)
 
 _ATTEMPTS = 100
+_CROWD = 256
+"""With this many buffers live at once, searching for gaps among them would take too long."""
 
 
 class Lifetime(NamedTuple):
@@ -21,16 +24,42 @@ class Lifetime(NamedTuple):
 
 
 def lay_out(buffers: Mapping[Key, Lifetime]) -> dict[Key, int]:
+    """Offsets. Crowds, such as a large model's packed weights, are stacked above the rest."""
+    sizes = {key: round_up(life.size, ALIGNMENT) for key, life in buffers.items()}
+    rivals = _rivals(buffers)
+    offsets = _search({key: x for key, x in buffers.items() if key in rivals}, sizes, rivals)
+    top = max((offset + sizes[key] for key, offset in offsets.items()), default=0)
+    for key in buffers:
+        if key not in rivals:
+            offsets[key], top = top, top + sizes[key]
+    return offsets
+
+
+def _rivals(buffers: Mapping[Key, Lifetime]) -> dict[Key, list[Key]]:
+    """For each buffer that is in no crowd, those that live at the same time."""
+    rivals: dict[Key, list[Key]] = {}
+    live: list[Key] = []
+    for key in sorted(buffers, key=lambda key: buffers[key].first):
+        live = [other for other in live if buffers[other].last >= buffers[key].first]
+        rivals[key] = list(live)
+        for other in live:
+            rivals[other].append(key)
+        live.append(key)
+        if len(live) == _CROWD:
+            for crowded in live:
+                del rivals[crowded]
+            live = []
+    return rivals
+
+
+def _search(
+    buffers: Mapping[Key, Lifetime], sizes: Mapping[Key, int], rivals: Mapping[Key, list[Key]]
+) -> dict[Key, int]:
     """Offsets, from placing the buffers in turn, the largest first.
 
     While that takes more than the buffers that live together do, one of those that stick out goes
     to the front of the order, and all are placed again.
     """
-    rivals = {
-        key: [other for other, x in buffers.items() if x.first <= last and first <= x.last]
-        for key, (_, first, last) in buffers.items()
-    }
-    sizes = {key: round_up(life.size, ALIGNMENT) for key, life in buffers.items()}
     least = _peak([life._replace(size=sizes[key]) for key, life in buffers.items()])
     order, chooser = sorted(buffers, key=lambda key: -sizes[key]), random.Random(0)
     tried = []
@@ -72,5 +101,6 @@ def _place(
 
 
 def _peak(lives: Collection[Lifetime]) -> int:
-    starts = {life.first for life in lives}
-    return max((sum(x.size for x in lives if x.first <= t <= x.last) for t in starts), default=0)
+    births = [(life.first, life.size) for life in lives]
+    deaths = [(life.last + 1, -life.size) for life in lives]
+    return max(itertools.accumulate(change for _, change in sorted(births + deaths)), default=0)

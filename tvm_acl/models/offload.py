@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tvm
@@ -24,7 +23,11 @@ from tvm_acl.schedules.cpu.graph.fallback import schedule_plainly
 
 
 def relax_pass(
-    target: Any = None, *, threads: int = 1, log: str | Path | None = None, fast_math: bool = True
+    target: parse.Given = None,
+    *,
+    threads: int = 1,
+    log: str | Path | None = None,
+    fast_math: bool = True,
 ) -> tvm.transform.Pass:
     """A pass that replaces each call that we can run with our compiled code, and leaves the rest.
 
@@ -35,7 +38,7 @@ def relax_pass(
     threads = parse.integer("threads", threads, 1, MAX_THREADS)
     fast_math = parse.boolean("fast_math", fast_math)
 
-    def offload(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    def offload(module: tvm.IRModule, _: tvm.transform.PassContext) -> tvm.IRModule:
         module, layers = map_to_layers(module, fast_math)
         library = _Library(layers, chosen or _current_target(), threads, log)
         return library.attached_to(rewrite(module, {CALL: library.call}))
@@ -44,12 +47,16 @@ def relax_pass(
 
 
 def relax_pipeline(
-    target: Any = None, *, threads: int = 1, log: str | Path | None = None, fast_math: bool = True
+    target: parse.Given = None,
+    *,
+    threads: int = 1,
+    log: str | Path | None = None,
+    fast_math: bool = True,
 ) -> tvm.transform.Pass:
     """For `tvm.compile`: `relax_pass`, then TVM's CPU pipeline with a plain vector schedule."""
     offload = relax_pass(target, threads=threads, log=log, fast_math=fast_math)
 
-    def compile_rest(module: tvm.IRModule, _: Any) -> tvm.IRModule:
+    def compile_rest(module: tvm.IRModule, _: tvm.transform.PassContext) -> tvm.IRModule:
         chosen = _current_target() if target is None else _cpu(target)
         machine = chosen.to_tvm()
         before = [*stock.library_dispatch_passes(machine), *stock.legalize_passes(machine)]
@@ -64,7 +71,9 @@ def relax_pipeline(
 class _Library:
     """The layers' code, as one LLVM module with a packed function for each distinct layer."""
 
-    def __init__(self, layers: Layers, target: Target, threads: int, log: Any) -> None:
+    def __init__(
+        self, layers: Layers, target: Target, threads: int, log: str | Path | None
+    ) -> None:
         self.layers, self.target, self.threads, self.log = layers, target, threads, log
         self.codes: dict[str, Code] = {}
 
@@ -129,7 +138,7 @@ def _current_target() -> Target:
     return _cpu(tvm.target.Target.current(allow_none=True) or "host")
 
 
-def _cpu(target: Any) -> Target:
+def _cpu(target: parse.Given) -> Target:
     parsed = Target.parse(target)
     require(not parsed.opencl, "the Relax pass is for CPUs; for OpenCL, use load_model and build")
     return parsed

@@ -32,7 +32,7 @@ def test_a_file_cut_anywhere(save, content):
         (b"\x89PNG\r\n\x1a\n" + bytes(range(99)), "onnx", "not an ONNX model"),
         (residual_block(), "tflite", "not a TFLite model"),
         (classifier("f32"), "onnx", "must end in .tflite"),
-        (residual_block(), "pt", "must end in .tflite or .onnx"),
+        (residual_block(), "pt", "must end in .tflite"),
         (b"version https://git-lfs.github.com/spec/v1\n", "onnx", "git lfs pull"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -4,8 +4,6 @@ An NCHW operator becomes its NHWC twin between two transpositions. The one after
 whatever does not mind the order of axes, until the one before the next operator cancels it.
 """
 
-from typing import Any
-
 import numpy as np
 import tvm
 from tvm import relax, tirx
@@ -54,7 +52,7 @@ def _recognised(flow: Flow, call: Expr) -> Expr | None:
     return None
 
 
-def _recognised_pad(call: Expr, source: Expr, block: Any, value: Any) -> Expr | None:
+def _recognised_pad(call: Expr, source: Expr, block: Expr, value: Expr) -> Expr | None:
     _, load, border = getattr(value, "args", (None, value, tirx.const(0, "float32")))
     if not isinstance(load, tvm.ir.TensorLoad) or not isinstance(border, tirx.FloatImm):
         return None
@@ -197,7 +195,7 @@ def _sink_past_conversion(flow: Flow, call: Expr) -> Expr | None:
 
 
 def _sink_past_concat(flow: Flow, call: Expr) -> Expr | None:
-    parts = getattr(flow.value(call.args[0]), "fields", ())
+    parts = flow.fields(call.args[0])
     if call.attrs.axis is None or not _was_nhwc(flow, *parts):
         return None
     return R.permute_dims(R.concat(list(map(_in_nhwc, parts)), TO_NCHW[call.attrs.axis]), TO_NCHW)

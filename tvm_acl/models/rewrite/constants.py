@@ -6,14 +6,14 @@ TVM's own folding compiles every call, and forgets that dequantized weights were
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tvm
+from numpy.typing import ArrayLike
 
 from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, integers, name_of, shape_of
 
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+_ELEMENTWISE: dict[str, Callable[..., ArrayLike]] = {
     "add": np.add,
     "astype": np.asarray,
     "isnan": np.isnan,
@@ -43,9 +43,16 @@ class Constant:
 
 
 def constant(flow: Flow, expr: Expr) -> Constant | None:
+    """Each is worked out once, however many calls read it."""
     if not flow.is_fixed(expr):
         return None
     value = flow.value(expr)
+    if value not in flow.constants:
+        flow.constants[value] = _evaluated(flow, value)
+    return flow.constants[value]
+
+
+def _evaluated(flow: Flow, value: Expr) -> Constant | None:
     if isinstance(value, tvm.ir.GenericConst):
         return Constant(value.value.numpy())
     name = name_of(value)

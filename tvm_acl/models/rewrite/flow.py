@@ -1,14 +1,21 @@
 """Rewriting Relax's dataflow blocks, one call at a time."""
 
 import collections
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import tvm
 import tvm_ffi
 from tvm import relax, tirx
 
+from tvm_acl.core.errors import ValidationError, brief
+
+if TYPE_CHECKING:
+    from tvm_acl.models.rewrite.constants import Constant
+
 Expr = Any
+"""An expression or a type of TVM's, whose classes have no annotations."""
 Shape = tuple[int, ...]
 Rule = Callable[["Flow", Expr], Expr | None]
 """From a call to an expression of the same type and value, or None to leave it be."""
@@ -20,12 +27,17 @@ class Flow:
     """The part of a block that has been rewritten so far, into which rules look back.
 
     Each variable keeps its identity and gets a new value, so nothing outside the block changes.
+    A new variable is named after the one that it serves, so the file's names reach `explain`.
     Only calls whose tensors all have known sizes meet the rules.
     """
 
     def __init__(self, module: tvm.IRModule, rules: Rules, uses: Mapping[Expr, int]) -> None:
         self.module = module
-        self.bindings: list[Any] = []
+        self.bindings: list[relax.Binding] = []
+        self.source = ""
+        """The name of the variable that is being rewritten."""
+        self.constants: dict[Expr, Constant | None] = {}
+        """What `constant` has worked out."""
         self._rules, self._uses = rules, uses
         self._values: dict[Expr, Expr] = {}
         self._fixed: set[Expr] = set()
@@ -41,6 +53,11 @@ class Flow:
         """The call that gives `expr`, if it has one of these names."""
         value = self.value(expr)
         return value if name_of(value) in names else None
+
+    def fields(self, expr: Expr) -> list[Expr]:
+        """The parts of a tuple, if this block puts it together."""
+        value = self.value(expr)
+        return list(value.fields) if isinstance(value, relax.Tuple) else []
 
     def is_unshared(self, expr: Expr) -> bool:
         """Does nothing else read this value?"""
@@ -65,7 +82,7 @@ class Flow:
         else:
             expr = relax.TupleGetItem(self.emit(expr.tuple_value), expr.index)
         expr = self._builder.normalize(expr)
-        variable = relax.DataflowVar("lv", expr.ty)
+        variable = relax.DataflowVar(self.source, expr.ty)
         self.bind(variable, expr)
         return variable
 
@@ -100,7 +117,26 @@ def name_of(value: Expr) -> str:
     if not (isinstance(value, relax.Call) and isinstance(value.op, tvm.ir.Op)):
         return ""
     name = str(value.op.name).removeprefix("relax.")
-    return str(getattr(value.args[0], "global_symbol", name)) if name.endswith("_packed") else name
+    if name.endswith("_packed") and isinstance(value.args[0], relax.ExternFunc):
+        return str(value.args[0].global_symbol)
+    return name
+
+
+def operator_of(value: Expr) -> str:
+    """As users see it: "relu", for "relax.nn.relu"."""
+    if name_of(value) == "call_tir":
+        return label_of(value.args[0])
+    return name_of(value).rpartition(".")[2] or "call"
+
+
+def label_of(function: tvm.ir.GlobalVar) -> str:
+    """The operators that TVM names a function after, less the numbers that tell twins apart."""
+    words = re.sub(r"(?<=[a-z])\d+(?=_|$)", "", function.name_hint.removeprefix("fused_"))
+    return words.replace("tir_", "")
+
+
+def bindings_of(function: relax.Function) -> list[relax.Binding]:
+    return [binding for block in function.body.blocks for binding in block.bindings]
 
 
 def with_arguments(call: Expr, *arguments: Expr) -> Expr:
@@ -115,11 +151,16 @@ def dtype_of(expr: Expr) -> str:
     return str(expr.ty.dtype)
 
 
-def integers(values: Any) -> Shape:
+def kinds_of(expr: Expr) -> list[Expr]:
+    """Its type, or those of its parts."""
+    return list(expr.ty.fields) if isinstance(expr.ty, relax.TupleType) else [expr.ty]
+
+
+def integers(values: Iterable[Expr]) -> Shape:
     return tuple(int(value) for value in values)
 
 
-def is_static(kind: Any) -> bool:
+def is_static(kind: Expr) -> bool:
     """Is this the type of a tensor with known sizes, none of them 0?"""
     return (
         isinstance(kind, relax.TensorType)
@@ -130,7 +171,7 @@ def is_static(kind: Any) -> bool:
 
 def _has_known_sizes(value: Expr) -> bool:
     arguments = value.args if isinstance(value, relax.Call) else []
-    kinds = [kind for x in arguments for kind in getattr(x.ty, "fields", [x.ty])]
+    kinds = [kind for x in arguments for kind in kinds_of(x)]
     return is_static(value.ty) and all(
         is_static(x) for x in kinds if isinstance(x, relax.TensorType)
     )
@@ -140,14 +181,21 @@ def _is_for_another_backend(function: relax.Function) -> bool:
     return any(key in (function.attrs or ()) for key in ("Codegen", "Composite", "Primitive"))
 
 
-def _rewritten(block: Any, flow: Flow) -> Any:
+def _rewritten(block: relax.BindingBlock, flow: Flow) -> relax.BindingBlock:
     if not isinstance(block, relax.DataflowBlock):
         return block
     for binding in block.bindings:
-        if isinstance(binding, relax.VarBinding):
-            flow.bind(binding.var, binding.value)
-        else:
+        if not isinstance(binding, relax.VarBinding):
             flow.bindings.append(binding)
+            continue
+        flow.source = str(binding.var.name)
+        try:
+            flow.bind(binding.var, binding.value)
+        except (ValidationError, MemoryError):
+            raise
+        except Exception as error:
+            place = f"{operator_of(binding.value)} at {brief(flow.source)}"
+            raise ValidationError(f"{place} has a form that cannot be rewritten") from error
     return relax.DataflowBlock(flow.bindings)
 
 

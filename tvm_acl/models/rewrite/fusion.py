@@ -1,10 +1,14 @@
-"""Taking the calls around a layer into it."""
+"""Taking the calls around a layer into it.
+
+A fuser raises `ValidationError` with the reason why the layer cannot take the call.
+"""
 
 import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.models.rewrite.canonical import TO_NCHW
@@ -12,11 +16,14 @@ from tvm_acl.models.rewrite.constants import Constant, constant, permutation, sc
 from tvm_acl.models.rewrite.flow import Expr, Flow, integers, name_of, shape_of
 from tvm_acl.models.rewrite.layer import Layer, Layers
 from tvm_acl.ops.classic.im2col import stored_zero
+from tvm_acl.ops.elementwise.add import Add
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
+from tvm_acl.ops.matmul.gemm import GEMM
+from tvm_acl.ops.matmul.weighted import Weighted
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 
-Fuser = Callable[[Flow, Layers, Expr], Layer | None]
+Fuser = Callable[[Flow, Layers, Expr], Layer]
 
 CLAMPS = ("nn.relu", "clip", "maximum", "minimum")
 
@@ -43,20 +50,20 @@ def channel_axis(layer: Layer) -> int:
 
 def by_channel(layer: Layer, values: np.ndarray) -> np.ndarray:
     """One value for each of the output's channels, shaped to broadcast over the weights."""
-    shape = [1] * len(layer.op.weights.shape)
+    shape = [1] * len(layer.op.inputs["weights"].shape)
     shape[channel_axis(layer)] = -1
     return values.reshape(shape)
 
 
 def with_input_absorbed(flow: Flow, layer: Layer) -> Layer:
     if isinstance(layer.op, GEMMConvolution | DepthwiseConvolution):
-        return _with_border(flow, layer)
+        return _with_border(flow, layer, layer.op)
     return _with_flattening(flow, layer) if isinstance(layer.op, FullyConnected) else layer
 
 
-def _with_border(flow: Flow, layer: Layer) -> Layer:
+def _with_border(flow: Flow, layer: Layer, op: GEMMConvolution | DepthwiseConvolution) -> Layer:
     """A convolution pads its own image."""
-    op, pad = layer.op, flow.call(layer.operands["src"], "nn.pad")
+    pad = flow.call(layer.operands["src"], "nn.pad")
     if pad is None or (pad.attrs.pad_mode, pad.attrs.pad_value) != (
         "constant",
         stored_zero(op.src),
@@ -76,52 +83,57 @@ def _with_flattening(flow: Flow, layer: Layer) -> Layer:
     if (
         image is None
         or permutation(image) != TO_NCHW
-        or shape_of(image)[0] != layer.op.src.shape[0]
+        or shape_of(image)[0] != layer.op.inputs["src"].shape[0]
     ):
         return layer
-    weights = layer.operands["weights"].moved(
+    weights = layer.constant("weights").moved(
         lambda x: x.reshape(len(x), shape_of(image)[1], -1).swapaxes(1, 2).reshape(x.shape)
     )
     return layer.changed({"src": image.args[0], "weights": weights})
 
 
-def _activation(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
+def _activation(flow: Flow, layers: Layers, call: Expr) -> Layer:
     layer, bounds = layers.feeding(flow, call.args[0]), clamp_of(flow, call)
-    if layer is None or bounds is None or not hasattr(layer.op, "activation"):
-        return None
+    if bounds is None:
+        raise ValidationError("its bounds are not single constants, in order")
+    if not isinstance(layer.op, Weighted | GEMM | Add):
+        raise ValidationError(f"the {layer.op.name} before it takes no activation")
     dst = layer.op.dst
     real = (np.array(bounds, np.float64) - stored_zero(dst)) * (dst.scales or (1,))[0]
     earlier = layer.op.activation or (-math.inf, math.inf)
     return layer.changed(activation=np.clip(earlier, *real).tolist())
 
 
-def _per_channel(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
+def _per_channel(flow: Flow, layers: Layers, call: Expr) -> Layer:
     """Arithmetic with one constant for each channel goes into the weights and the bias."""
     name, (result, other) = name_of(call), call.args
     if name in ("add", "multiply") and flow.is_fixed(result):
         result, other = other, result
     layer = layers.feeding(flow, result)
-    if layer is None or shape_of(call) != shape_of(result) or math.prod(shape_of(other)[:-1]) > 1:
-        return None
-    op, weights, known = layer.op, layer.operands.get("weights"), constant(flow, other)
-    if weights is None or known is None or op.activation or not op.dst.dtype.is_float:
-        return None
-
+    op, known = layer.op, constant(flow, other)
+    if known is None:
+        raise ValidationError("neither operand is a constant that a layer could take in")
+    if not isinstance(op, Weighted) or not op.dst.dtype.is_float:
+        raise ValidationError(f"the {op.name} before it has no float weights to take it in")
+    require(not op.activation, f"the {op.name} before it already ends in an activation")
     channels = op.dst.shape[-1]
-    if known.values.size > 1 and known.values.size != channels:
-        return None
+    along_last = shape_of(call) == shape_of(result) and math.prod(shape_of(other)[:-1]) == 1
+    require(
+        along_last and known.values.size in (1, channels),
+        "its constant is not one value for each channel",
+    )
+
     values = np.broadcast_to(known.values.ravel().astype(np.float64), channels)
-    bias = layer.operands["bias"].values if op.bias else np.zeros(channels)
+    weights = layer.operands["weights"]
+    bias = layer.constant("bias").values if "bias" in layer.operands else np.zeros(channels)
     with np.errstate(all="ignore"):
         if name in ("add", "subtract"):
             bias = bias + values if name == "add" else bias - values
-        elif isinstance(weights, Constant):
-            factors = values if name == "multiply" else 1 / values
-            weights, bias = weights.times(by_channel(layer, factors)), bias * factors
-            if not np.isfinite(weights.values).all():
-                return None
         else:
-            return None
+            factors = values if name == "multiply" else 1 / values
+            weights = layer.constant("weights").times(by_channel(layer, factors))
+            bias = bias * factors
+            require(np.isfinite(weights.values).all(), "the scaled weights would not be finite")
         stored = Constant(bias.astype(op.dst.dtype.numpy))
     info = TensorInfo((channels,), op.dst.dtype)
     return layer.changed({"weights": weights, "bias": stored}, bias=info)

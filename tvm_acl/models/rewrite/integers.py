@@ -1,22 +1,31 @@
 """Back to integers.
 
-TVM imports a quantized operator as dequantize, a float operator, and quantize. By the time that the
-last is reached, the float operator is a layer with its bias and its activation.
+A quantized operator is read as dequantize, a float operator, and quantize. By the time that the
+last is reached, the float operator is a layer with its bias and its activation. Each function here
+raises `ValidationError` with the reason why the floats must stay.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tvm import relax
 from tvm.relax import op as R
 
 from tvm_acl.core.dtypes import DataType
-from tvm_acl.core.errors import require
+from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.quantization import quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.models.rewrite.constants import Constant, scalar
-from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, integers, name_of, with_arguments
+from tvm_acl.models.rewrite.flow import (
+    Expr,
+    Flow,
+    dtype_of,
+    integers,
+    name_of,
+    operator_of,
+    with_arguments,
+)
 from tvm_acl.models.rewrite.fusion import (
     CLAMPS,
     by_channel,
@@ -42,11 +51,9 @@ class Stored(NamedTuple):
     """Their type, scale and zero point."""
 
 
-def integer_layer(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
+def integer_layer(flow: Flow, layers: Layers, call: Expr) -> Layer:
     """For a call of quantize: the layer before it, if all that this reads is dequantized."""
     layer, meaning = layers.feeding(flow, call.args[0]), _meaning(flow, call, dtype_of(call))
-    if layer is None or meaning is None:
-        return None
     op = layer.op
     found: dict[str, Stored] = {}
     for key, operand in layer.operands.items():
@@ -55,14 +62,12 @@ def integer_layer(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
         if key == "weights" and "bias" in layer.operands and isinstance(operand, Constant):
             operand = _with_room_for_bias(layer, found["src"].meaning.scales[0])
         if isinstance(operand, Constant):
-            stored = _stored_constant(operand, channel_axis(layer) if key == "weights" else None)
+            axis = channel_axis(layer) if key == "weights" else None
+            found[key] = _stored_constant(operand, axis)
         else:
-            stored = _stored(flow, operand)
-        if stored is None:
-            return None
-        found[key] = stored
+            found[key] = _stored(flow, operand)
     if "bias" in layer.operands:
-        found["bias"] = _stored_bias(layer.operands["bias"], found["src"], found["weights"])
+        found["bias"] = _stored_bias(layer.constant("bias"), found["src"], found["weights"])
 
     infos = {key: _with_meaning(op.inputs[key], x.meaning) for key, x in found.items()}
     infos["dst"] = _with_meaning(op.dst, meaning)
@@ -72,31 +77,27 @@ def integer_layer(flow: Flow, layers: Layers, call: Expr) -> Layer | None:
     return with_input_absorbed(flow, layer.changed(operands, **infos))
 
 
-def unconverted(flow: Flow, call: Expr) -> Expr | None:
+def unconverted(flow: Flow, call: Expr) -> Expr:
     """For a call of quantize: the integers, if they were only dequantized, moved and clamped."""
-    meaning = _meaning(flow, call, dtype_of(call))
-    stored = None if meaning is None else _stored(flow, call.args[0])
-    return stored.operand if stored and stored.meaning == meaning else None
+    meaning, stored = _meaning(flow, call, dtype_of(call)), _stored(flow, call.args[0])
+    require(stored.meaning == meaning, "it changes the scale or the zero point")
+    return stored.operand
 
 
-def _stored(flow: Flow, expr: Expr) -> Stored | None:
+def _stored(flow: Flow, expr: Expr) -> Stored:
     """Whatever was done to the floats since is done to the integers instead."""
     call = flow.value(expr)
     name = name_of(call)
     if name == "dequantize":
-        meaning = _meaning(flow, call, dtype_of(call.args[0]))
-        return None if meaning is None else Stored(call.args[0], meaning)
+        return Stored(call.args[0], _meaning(flow, call, dtype_of(call.args[0])))
     if name == "concat":
-        parts = [_stored(flow, x) for x in getattr(flow.value(call.args[0]), "fields", ())]
-        known = [part for part in parts if part]
-        if len(known) < len(parts) or len({part.meaning for part in known}) != 1:
-            return None
-        joined = with_arguments(call, relax.Tuple([part.operand for part in known]))
-        return Stored(flow.emit(joined), known[0].meaning)
-    if name not in (*_MOVES, *CLAMPS, "nn.pad") or not (source := _stored(flow, call.args[0])):
-        return None
+        parts = [_stored(flow, x) for x in flow.fields(call.args[0])]
+        require(len({x.meaning for x in parts}) == 1, "the joined tensors differ in their scales")
+        joined = with_arguments(call, relax.Tuple([part.operand for part in parts]))
+        return Stored(flow.emit(joined), parts[0].meaning)
+    require(name in (*_MOVES, *CLAMPS, "nn.pad"), "an operand is computed or given in floats")
 
-    data, meaning = source
+    data, meaning = _stored(flow, call.args[0])
     if name in _MOVES:
         result = with_arguments(call, data, *call.args[1:])
     elif name == "nn.pad" and (call.attrs.pad_mode, call.attrs.pad_value) == ("constant", 0):
@@ -104,7 +105,7 @@ def _stored(flow: Flow, expr: Expr) -> Stored | None:
     elif name in CLAMPS and (bounds := clamp_of(flow, call)) and _are_steps(bounds, meaning):
         result = R.clip(data, *quantize_bounds(bounds, meaning))
     else:
-        return None
+        raise ValidationError(f"the {operator_of(call)} before it has no exact integer form")
     return Stored(flow.emit(result), meaning)
 
 
@@ -115,22 +116,23 @@ def _are_steps(bounds: tuple[float, float], meaning: TensorInfo) -> bool:
     return bool(np.allclose(steps, np.rint(steps), rtol=0, atol=1e-3))
 
 
-def _meaning(flow: Flow, conversion: Expr, storage: str) -> TensorInfo | None:
+def _meaning(flow: Flow, conversion: Expr, storage: str) -> TensorInfo:
     scale, zero_point = (scalar(flow, x) for x in conversion.args[1:])
-    if storage not in QUANTIZED or scale is None or zero_point is None:
-        return None
+    require(storage in QUANTIZED, f"only 8 bits run in integers, not {storage}")
+    if scale is None or zero_point is None:
+        raise ValidationError("an activation's scale and zero point must be single constants")
     return TensorInfo(dtype=QUANTIZED[storage], scale=scale, zero_point=zero_point)
 
 
-def _stored_constant(known: Constant, axis: int | None) -> Stored | None:
+def _stored_constant(known: Constant, axis: int | None) -> Stored:
     """Its scales may differ along `axis`."""
     if known.scales is None or known.storage not in QUANTIZED:
-        return None
+        raise ValidationError("a constant operand is not 8 bits with one zero point")
     rows = np.moveaxis(known.scales, axis or 0, 0)
     rows = rows.reshape(1 if axis is None else len(rows), -1)
-    if (rows != rows[:, :1]).any() or not rows.all():
-        return None
-    scales: Any = rows[:, 0].tolist()
+    require((rows == rows[:, :1]).all(), "a constant's scales vary within an output channel")
+    require(rows.all(), "a constant has a scale of 0")
+    scales = rows[:, 0].tolist()
     dtype = QUANTIZED[known.storage]
     if len(set(scales)) == 1:
         scales = scales[0]
@@ -148,10 +150,10 @@ def _with_room_for_bias(layer: Layer, src_scale: float) -> Constant:
     Quantizers leave such channels where training has all but zeroed the weights. Beside that bias,
     what they lose is far under one step of the output.
     """
-    weights: Constant = layer.operands["weights"]
+    weights = layer.constant("weights")
     if weights.scales is None:
         return weights
-    least = np.abs(layer.operands["bias"].values) / (src_scale * _LARGEST_BIAS)
+    least = np.abs(layer.constant("bias").values) / (src_scale * _LARGEST_BIAS)
     scales = np.maximum(weights.scales, by_channel(layer, least))
     return dataclasses.replace(weights, scales=scales)
 

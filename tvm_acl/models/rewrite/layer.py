@@ -3,15 +3,18 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tvm
 from tvm import relax
 
+from tvm_acl.core import parse
 from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.models.rewrite.constants import Constant
 from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, name_of, shape_of
+from tvm_acl.ops.operator import Operator
+from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 
 CALL = "tvm_acl.layer"
 """The packed function that stands for a layer. Its arguments are a number, then the tensors."""
@@ -21,12 +24,12 @@ Operand = Expr | Constant
 
 @dataclass(frozen=True)
 class Layer:
-    op: Any
+    op: Operator
     operands: Mapping[str, Operand]
     """For each of the operator's inputs. A tensor may have any shape with the right order."""
 
     @property
-    def constants(self) -> dict[str, Any]:
+    def constants(self) -> dict[str, np.ndarray]:
         """Dense, and in the operator's shapes."""
         return {
             key: np.ascontiguousarray(x.values).reshape(self.op.inputs[key].shape)
@@ -34,25 +37,42 @@ class Layer:
             if isinstance(x, Constant)
         }
 
+    def constant(self, key: str) -> Constant:
+        operand = self.operands[key]
+        if not isinstance(operand, Constant):
+            raise ValidationError(f"the {self.op.name} before it has no constant {key}")
+        return operand
+
     @property
     def variables(self) -> list[str]:
         """The other inputs, in order."""
         return [key for key in self.op.inputs if not isinstance(self.operands[key], Constant)]
 
-    def changed(self, operands: Mapping[str, Operand] | None = None, **fields: Any) -> "Layer":
+    def changed(
+        self, operands: Mapping[str, Operand] | None = None, **fields: parse.Given
+    ) -> "Layer":
         return Layer(dataclasses.replace(self.op, **fields), {**self.operands, **(operands or {})})
 
 
 class Layers:
-    """What the calls of `CALL` in a module stand for."""
+    """What the calls of `CALL` in a module stand for, and why other calls are no layers."""
 
     def __init__(self, fast_math: bool) -> None:
         self._fast_math = fast_math
         self._all: list[Layer] = []
+        self._declined: dict[tuple[str, str], str] = {}
+
+    def decline(self, flow: Flow, call: Expr, reason: str) -> None:
+        self._declined[flow.source, name_of(call)] = reason
+
+    def why_not(self, binding: relax.Binding) -> str:
+        """For a call that is left when the rules are done."""
+        key = str(binding.var.name), name_of(binding.value)
+        return self._declined.get(key, "tvm-acl has no operator for it")
 
     def call(self, layer: Layer, like: Expr) -> Expr:
         """An expression for the layer's result, which has the type of `like`."""
-        if hasattr(layer.op, "fast_math"):
+        if isinstance(layer.op, GEMMConvolution):
             layer = layer.changed(fast_math=self._fast_math and layer.op.dst.dtype is DataType.F32)
         self._all.append(layer)
         arguments = [relax.prim_value(len(self._all) - 1)]
@@ -72,8 +92,12 @@ class Layers:
                 given[key] = Constant(tensor.value.numpy())
         return Layer(layer.op, {**layer.operands, **given})
 
-    def feeding(self, flow: Flow, expr: Expr) -> Layer | None:
+    def feeding(self, flow: Flow, expr: Expr) -> Layer:
         """The layer that gives `expr`, in any shape, if nothing else reads its result."""
         while flow.is_unshared(expr) and (reshape := flow.call(expr, "reshape")) is not None:
             expr = reshape.args[0]
-        return self.of(flow.value(expr)) if flow.is_unshared(expr) else None
+        layer = self.of(flow.value(expr))
+        if layer is None:
+            raise ValidationError("it does not directly follow a layer that could take it in")
+        require(flow.is_unshared(expr), f"the {layer.op.name} before it has other readers")
+        return layer

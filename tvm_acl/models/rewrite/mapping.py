@@ -1,7 +1,7 @@
 """From a Relax module to one that calls our layers wherever it can."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tvm
@@ -11,7 +11,10 @@ from tvm_acl.core.errors import ValidationError
 from tvm_acl.models.rewrite import canonical, fusion, integers, operators
 from tvm_acl.models.rewrite.constants import permutation
 from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, name_of, rewrite, shape_of
-from tvm_acl.models.rewrite.layer import Layer, Layers
+from tvm_acl.models.rewrite.layer import Layers
+
+Way = Callable[[Flow, Layers, Expr], Expr]
+"""From a call to what replaces it. It raises `ValidationError` with the reason why it cannot."""
 
 
 def map_to_layers(module: tvm.IRModule, fast_math: bool) -> tuple[tvm.IRModule, Layers]:
@@ -28,20 +31,15 @@ def map_to_layers(module: tvm.IRModule, fast_math: bool) -> tuple[tvm.IRModule, 
 
 def _onto_layer(layers: Layers, flow: Flow, call: Expr) -> Expr | None:
     """Fuse the call into the layer before it, or else begin a layer with it."""
-    name, layer = name_of(call), None
+    name = name_of(call)
     if flow.is_fixed(call):
         return None
     if name == "quantize":
-        layer = _attempt(integers.integer_layer, flow, layers, call)
-        return layers.call(layer, call) if layer else _attempt(integers.unconverted, flow, call)
+        return _first_of([_in_integers, _unconverted], flow, layers, call)
     if name in fusion.CLAMPS and _clamps_nothing(flow, call):
         return call.args[0]
-    if name in fusion.FUSERS:
-        layer = _attempt(fusion.FUSERS[name], flow, layers, call)
-    if layer is None and name in operators.MAKERS:
-        layer = _attempt(operators.MAKERS[name], flow, call)
-        layer = layer and fusion.with_input_absorbed(flow, layer)
-    return layer and layers.call(layer, call)
+    ways: list[Way] = [_fused] if name in fusion.FUSERS else []
+    return _first_of([*ways, _begun] if name in operators.MAKERS else ways, flow, layers, call)
 
 
 def _transposition(layers: Layers, flow: Flow, call: Expr) -> Expr | None:
@@ -49,10 +47,40 @@ def _transposition(layers: Layers, flow: Flow, call: Expr) -> Expr | None:
     moved = [axis for axis in permutation(call) if shape_of(call.args[0])[axis] > 1]
     if moved == sorted(moved):
         return relax.op.reshape(call.args[0], shape_of(call))
-    layer: Layer | None = None
-    if not flow.is_fixed(call):
-        layer = _attempt(operators.change_of_layout, flow, call)
-    return layer and layers.call(layer, call)
+    return None if flow.is_fixed(call) else _first_of([_change_of_layout], flow, layers, call)
+
+
+def _first_of(ways: Iterable[Way], flow: Flow, layers: Layers, call: Expr) -> Expr | None:
+    """If none takes the call, it is left to TVM, and their reasons are kept for `explain`."""
+    reasons = []
+    for way in ways:
+        try:
+            return way(flow, layers, call)
+        except ValidationError as reason:
+            reasons.append(str(reason))
+    layers.decline(flow, call, "; ".join(dict.fromkeys(reasons)))
+    return None
+
+
+def _fused(flow: Flow, layers: Layers, call: Expr) -> Expr:
+    return layers.call(fusion.FUSERS[name_of(call)](flow, layers, call), call)
+
+
+def _begun(flow: Flow, layers: Layers, call: Expr) -> Expr:
+    layer = operators.MAKERS[name_of(call)](flow, call)
+    return layers.call(fusion.with_input_absorbed(flow, layer), call)
+
+
+def _in_integers(flow: Flow, layers: Layers, call: Expr) -> Expr:
+    return layers.call(integers.integer_layer(flow, layers, call), call)
+
+
+def _unconverted(flow: Flow, _: Layers, call: Expr) -> Expr:
+    return integers.unconverted(flow, call)
+
+
+def _change_of_layout(flow: Flow, layers: Layers, call: Expr) -> Expr:
+    return layers.call(operators.change_of_layout(flow, call), call)
 
 
 def _clamps_nothing(flow: Flow, call: Expr) -> bool:
@@ -60,11 +88,3 @@ def _clamps_nothing(flow: Flow, call: Expr) -> bool:
     if bounds is None or dtype not in operators.QUANTIZED:
         return False
     return bool(bounds[0] <= np.iinfo(dtype).min and bounds[1] >= np.iinfo(dtype).max)
-
-
-def _attempt(rule: Callable[..., Expr], *arguments: object) -> Expr | None:
-    """What an operator refuses is left to TVM."""
-    try:
-        return rule(*arguments)
-    except ValidationError:
-        return None

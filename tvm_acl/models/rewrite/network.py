@@ -1,10 +1,10 @@
 """From an imported function to a `Model`."""
 
 import dataclasses
+import hashlib
 import math
-import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tvm
@@ -14,12 +14,26 @@ from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.graph import Graph, Node
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, is_static, name_of, rewrite, shape_of
+from tvm_acl.models.rewrite.flow import (
+    Expr,
+    Flow,
+    bindings_of,
+    dtype_of,
+    is_static,
+    kinds_of,
+    label_of,
+    name_of,
+    operator_of,
+    rewrite,
+    shape_of,
+)
 from tvm_acl.models.rewrite.layer import Layers
+from tvm_acl.models.rewrite.leftovers import Fused, fuse_leftovers
 from tvm_acl.models.rewrite.mapping import map_to_layers
 from tvm_acl.models.rewrite.operators import QUANTIZED
 from tvm_acl.ops.graph.fallback import Fallback
-from tvm_acl.ops.graph.model import Model
+from tvm_acl.ops.graph.model import Leftover, Model
+from tvm_acl.ops.operator import Operator
 
 
 class Imported(NamedTuple):
@@ -35,19 +49,8 @@ class Imported(NamedTuple):
 def model_of(imported: Imported, fast_math: bool) -> Model:
     module, layers = map_to_layers(imported.module, fast_math)
     module = rewrite(module, {"take": _take_within_bounds})
-    passes = relax.transform
-    module = tvm.transform.Sequential(
-        [
-            passes.DecomposeOpsForInference(),
-            passes.LegalizeOps(skip_ops=["relax.reshape"]),
-            passes.AnnotateTIROpPattern(),
-            passes.FoldConstant(),
-            passes.FuseOps(),
-            passes.FuseTIR(),
-            passes.DeadCodeElimination(),
-        ]
-    )(module)
-    return Model(_Reader(module, layers, imported).graph())
+    reader = _Reader(fuse_leftovers(module, layers), layers, imported)
+    return Model(reader.graph(), reader.leftovers)
 
 
 def _take_within_bounds(_: Flow, call: Expr) -> Expr | None:
@@ -60,34 +63,51 @@ def _take_within_bounds(_: Flow, call: Expr) -> Expr | None:
 class _Reader:
     """Follows "main". A reshape is no node: nodes see a tensor's elements in any shape."""
 
-    def __init__(self, module: tvm.IRModule, layers: Layers, imported: Imported) -> None:
-        self.module, self.layers, self.imported = module, layers, imported
+    def __init__(self, fused: Fused, layers: Layers, imported: Imported) -> None:
+        self.module, self.parts = fused
+        self.layers, self.imported = layers, imported
         self.nodes: list[Node] = []
+        self.leftovers: dict[str, tuple[Leftover, ...]] = {}
         self.weights: dict[str, np.ndarray] = {}
+        self.weight_names: dict[tuple[object, ...], str] = {}
+        """By content."""
         self.names: dict[Expr, str] = {}
         self.values: dict[Expr, Expr] = {}
         self.results: dict[Expr, list[str]] = {}
-        self.taken = {*(str(x.name) for x in module["main"].params), *imported.outputs}
+        self.taken = {*(str(x.name) for x in self.module["main"].params), *imported.outputs}
 
     def graph(self) -> Graph:
         main = self.module["main"]
         inputs = {str(x.name): self._boundary(str(x.name), x) for x in main.params}
         self.names = {x: str(x.name) for x in main.params}
-        for binding in (x for block in main.body.blocks for x in block.bindings):
-            self._read(binding.var, binding.value)
+        self._read_all(main)
 
         result = self._resolved(main.body.body)
         results = list(result.fields) if isinstance(result, relax.Tuple) else [main.body.body]
         require(len(results) == len(self.imported.outputs), "an output is not one tensor")
         outputs: dict[str, TensorInfo] = {}
+        delivered: dict[str, str] = {}
         for name, expr in zip(self.imported.outputs, results, strict=True):
             info = self._boundary(name, expr)
             name = self._fresh(name) if name in inputs or name in outputs else name
-            self._deliver(expr, name, {*inputs, *outputs})
-            outputs[name] = info
-        return Graph(
-            tuple(self.nodes), inputs, outputs, self.weights, aliases=self.imported.aliases
-        )
+            source = self.names.get(self._resolved(expr))
+            if source is None or source in inputs or source in delivered:
+                source = self._add_copy(expr)
+            delivered[source], outputs[name] = name, info
+        nodes = tuple(_renamed(node, delivered) for node in self.nodes)
+        return Graph(nodes, inputs, outputs, self.weights, aliases=self.imported.aliases)
+
+    def _read_all(self, main: relax.Function) -> None:
+        faults = []
+        for binding in bindings_of(main):
+            try:
+                self._read(binding.var, binding.value)
+            except ValidationError as error:
+                self.names[binding.var] = ""
+                parts = self.parts.get(binding.var)
+                place = ", ".join(x.place for x in parts) if parts else operator_of(binding.value)
+                faults.append(f"unsupported operator {place}: {error}")
+        require(not faults, "\n".join(dict.fromkeys(faults)))
 
     def _read(self, variable: Expr, value: Expr) -> None:
         self.values[variable] = value
@@ -95,23 +115,22 @@ class _Reader:
         if layer := self.layers.of(value):
             (self.names[variable],) = self._add(layer.op, {**layer.operands, **layer.constants})
         elif name == "call_tir" and isinstance(value.ty, relax.TensorType):
-            (self.names[variable],) = self._add_fallback(value)
+            (self.names[variable],) = self._add_fallback(variable, value)
         elif name == "item":
             whole = self._resolved(value.tuple_value)
             if isinstance(whole, relax.Tuple):
                 self.values[variable] = whole.fields[value.index]
             else:
                 if whole not in self.results:
-                    self.results[whole] = self._add_fallback(whole)
+                    self.results[whole] = self._add_fallback(value.tuple_value, whole)
                 self.names[variable] = self.results[whole][value.index]
         elif name == "reshape" and is_static(value.ty):
             self.values[variable] = value.args[0]
         elif isinstance(value, relax.If):
-            raise ValidationError("unsupported operator If: control flow cannot be compiled")
+            raise ValidationError("control flow (If) cannot be compiled")
         elif isinstance(value, relax.Call) and name != "call_tir":
             raise ValidationError(
-                f"unsupported operator {name.rpartition('.')[2] or 'call'}: only arithmetic on "
-                "shapes that are known beforehand can be compiled"
+                "only arithmetic on shapes that are known beforehand can be compiled"
             )
 
     def _resolved(self, expr: Expr) -> Expr:
@@ -119,8 +138,8 @@ class _Reader:
             expr = self.values[expr]
         return expr
 
-    def _add(self, op: Any, operands: Mapping[str, Any]) -> list[str]:
-        """Each operand is an array or an expression. Returns the names of the results."""
+    def _add(self, op: Operator, operands: Mapping[str, np.ndarray | Expr]) -> list[str]:
+        """Returns the names of the results."""
         node, inputs = f"{len(self.nodes)}.{op.name}", {}
         for key, info in op.inputs.items():
             operand = operands[key]
@@ -130,43 +149,41 @@ class _Reader:
                     inputs[key] = self.names[operand]
                     continue
                 operand = operand.value.numpy()
-            inputs[key] = self._fresh(f"{node}/{key}")
             flat = np.ascontiguousarray(operand).reshape(-1)
-            self.weights[inputs[key]] = flat.view(info.dtype.numpy).reshape(info.shape)
+            array = flat.view(info.dtype.numpy).reshape(info.shape)
+            inputs[key] = self._add_weight(f"{node}/{key}", array)
         outputs = {key: self._fresh(f"{node}/{key}") for key in op.outputs}
         self.nodes.append(Node(node, op, inputs, outputs))
         return list(outputs.values())
 
-    def _add_fallback(self, call: Expr) -> list[str]:
+    def _add_weight(self, name: str, array: np.ndarray) -> str:
+        """Equal arrays are one weight, which keeps the name that its first reader gave it."""
+        content = array.dtype, array.shape, hashlib.sha256(array.data).digest()
+        if content not in self.weight_names:
+            self.weight_names[content] = self._fresh(name)
+            self.weights[self.weight_names[content]] = array
+        return self.weight_names[content]
+
+    def _add_fallback(self, variable: Expr, call: Expr) -> list[str]:
+        require(name_of(call) == "call_tir", "its results cannot be taken apart")
         callee, arguments = call.args[0], list(call.args[1].fields)
-        words = re.sub(r"(?<=[a-z])\d+(?=_|$)", "", callee.name_hint.removeprefix("fused_"))
-        label = words.replace("tir_", "")
-        kinds = [*(x.ty for x in arguments), *getattr(call.ty, "fields", [call.ty])]
         require(
-            all(map(is_static, kinds)),
-            f"unsupported operator {label}: a tensor of it is empty, or has a size that depends "
-            "on the data",
+            all(map(is_static, [*(x.ty for x in arguments), *kinds_of(call)])),
+            "a tensor of it is empty, or has a size that depends on the data",
         )
-        op = Fallback.of(label, self.module[callee], len(arguments))
-        return self._add(op, dict(zip(op.inputs, arguments, strict=True)))
+        op = Fallback.of(label_of(callee), self.module[callee], len(arguments))
+        names = self._add(op, dict(zip(op.inputs, arguments, strict=True)))
+        self.leftovers[self.nodes[-1].name] = self.parts.get(variable, ())
+        return names
 
-    def _deliver(self, expr: Expr, name: str, boundary: set[str]) -> None:
-        """Have a node write `expr` to the output `name`."""
-        source = self.names.get(self._resolved(expr))
-        if source is None or source in boundary:
-            data = te.placeholder((math.prod(shape_of(expr)),), dtype_of(expr))
-            function = te.create_prim_func([data, te.compute(data.shape, lambda i: data[i])])
-            op = Fallback.of("copy", function, 1)
-            (source,) = self._add(op, dict.fromkeys(op.inputs, expr))
-
-        def renamed(tensor: str) -> str:
-            return name if tensor == source else tensor
-
-        self.names = {key: renamed(tensor) for key, tensor in self.names.items()}
-        for position, node in enumerate(self.nodes):
-            inputs = {key: renamed(tensor) for key, tensor in node.inputs.items()}
-            outputs = {key: renamed(tensor) for key, tensor in node.outputs.items()}
-            self.nodes[position] = dataclasses.replace(node, inputs=inputs, outputs=outputs)
+    def _add_copy(self, expr: Expr) -> str:
+        data = te.placeholder((math.prod(shape_of(expr)),), dtype_of(expr))
+        function = te.create_prim_func([data, te.compute(data.shape, lambda i: data[i])])
+        op = Fallback.of("copy", function, 1)
+        (name,) = self._add(op, dict.fromkeys(op.inputs, expr))
+        reason = "an output repeats an input, a constant or another output"
+        self.leftovers[self.nodes[-1].name] = (Leftover("copy", "", reason),)
+        return name
 
     def _boundary(self, name: str, expr: Expr) -> TensorInfo:
         """An input or an output, as the caller sees it."""
@@ -185,3 +202,9 @@ class _Reader:
             name += "_"
         self.taken.add(name)
         return name
+
+
+def _renamed(node: Node, names: Mapping[str, str]) -> Node:
+    inputs = {key: names.get(tensor, tensor) for key, tensor in node.inputs.items()}
+    outputs = {key: names.get(tensor, tensor) for key, tensor in node.outputs.items()}
+    return dataclasses.replace(node, inputs=inputs, outputs=outputs)

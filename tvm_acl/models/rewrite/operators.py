@@ -1,16 +1,16 @@
 """For each of Relax's operators that we have, the layer that it is.
 
-Each function returns None, or raises `ValidationError`, for a form that we lack.
+For a form that we lack, each function raises `ValidationError` with the reason.
 """
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
+from tvm_acl.core import parse
 from tvm_acl.core.dtypes import DataType
-from tvm_acl.core.errors import require
+from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.models.rewrite.canonical import TO_NCHW, TO_NHWC
 from tvm_acl.models.rewrite.constants import Constant, constant, permutation, scalar
@@ -23,24 +23,25 @@ from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
+from tvm_acl.ops.operator import Operator
 from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 from tvm_acl.ops.sliding.pooling import Pooling
 
-Maker = Callable[[Flow, Expr], Layer | None]
+Maker = Callable[[Flow, Expr], Layer]
 
 SPACE_TO_BATCH, BATCH_TO_SPACE = "topi.nn.space_to_batch_nd", "topi.nn.batch_to_space_nd"
 """The packed functions that TVM's TFLite importer calls."""
 QUANTIZED = {"int8": DataType.QASYMM8_SIGNED, "uint8": DataType.QASYMM8}
 
 
-def _convolution(flow: Flow, call: Expr) -> Layer | None:
+def _convolution(flow: Flow, call: Expr) -> Layer:
     (data, weights), attrs = call.args, call.attrs
-    if (attrs.data_layout, attrs.kernel_layout, attrs.out_layout) != ("NHWC", "OHWI", "NHWC"):
-        return None
+    layouts = attrs.data_layout, attrs.kernel_layout, attrs.out_layout
+    require(layouts == ("NHWC", "OHWI", "NHWC"), "its layout is neither NCHW nor NHWC")
     src, dst, known = _floats(data, "NHWC"), _floats(call, "NHWC"), constant(flow, weights)
-    geometry: dict[str, Any] = {
+    geometry: dict[str, parse.Given] = {
         "stride": integers(attrs.strides),
         "pad": _sides(attrs.padding),
         "dilation": integers(attrs.dilation),
@@ -49,13 +50,13 @@ def _convolution(flow: Flow, call: Expr) -> Layer | None:
         known = known.moved(lambda x: x[..., 0].transpose(1, 2, 0))
         geometry["depth_multiplier"] = dst.shape[-1] // attrs.groups
         filters = TensorInfo(known.values.shape, known.values.dtype)
-        op: Any = DepthwiseConvolution(src, filters, None, dst, **geometry)
+        op: Operator = DepthwiseConvolution(src, filters, None, dst, **geometry)
     else:
         op = GEMMConvolution(src, _floats(weights), None, dst, groups=attrs.groups, **geometry)
     return Layer(op, {"src": data, "weights": known or weights})
 
 
-def _matmul(flow: Flow, call: Expr) -> Layer | None:
+def _matmul(flow: Flow, call: Expr) -> Layer:
     a, b = call.args
     if b.ty.ndim == 2 and (known := constant(flow, b)):
         inputs, outputs = shape_of(b)
@@ -66,16 +67,16 @@ def _matmul(flow: Flow, call: Expr) -> Layer | None:
             dst=_floats(call).replace(shape=(rows, outputs)),
         )
         return Layer(op, {"src": a, "weights": known.moved(np.transpose)})
-    if min(a.ty.ndim, b.ty.ndim) < 2:
-        return None
+    require(min(a.ty.ndim, b.ty.ndim) >= 2, "an operand is a vector")
     return Layer(GEMM(_floats(a), _floats(b), dst=_floats(call)), _operands(flow, a=a, b=b))
 
 
-def _add(flow: Flow, call: Expr) -> Layer | None:
-    """A scalar is left to TVM, which fuses it with the arithmetic around it."""
+def _add(flow: Flow, call: Expr) -> Layer:
     a, b = call.args
-    if min(math.prod(shape_of(x)) for x in (a, b)) == 1:
-        return None
+    require(
+        min(math.prod(shape_of(x)) for x in (a, b)) > 1,
+        "a scalar is better added within the arithmetic around it",
+    )
     return Layer(Add(_floats(a), _floats(b), _floats(call)), _operands(flow, a=a, b=b))
 
 
@@ -89,10 +90,10 @@ def _softmax(flow: Flow, call: Expr) -> Layer:
     return Layer(Softmax(_floats(data), beta=beta, axis=call.attrs.axis, log=log), {"src": data})
 
 
-def _pool(_: Flow, call: Expr, data: Expr = None) -> Layer | None:
+def _pool(_: Flow, call: Expr, data: Expr = None) -> Layer:
     data, attrs = call.args[0] if data is None else data, call.attrs
-    if (attrs.layout, attrs.out_layout, integers(attrs.dilation)) != ("NHWC", "NHWC", (1, 1)):
-        return None
+    require(attrs.layout == attrs.out_layout == "NHWC", "its layout is neither NCHW nor NHWC")
+    require(integers(attrs.dilation) == (1, 1), "Pooling has no dilation")
     kernel, stride, given = (
         integers(attrs.pool_size),
         integers(attrs.strides),
@@ -105,29 +106,31 @@ def _pool(_: Flow, call: Expr, data: Expr = None) -> Layer | None:
         pad.append((before, max(after, reach - before - shape_of(data)[axis + 1])))
     kind = "max" if name_of(call) == "nn.max_pool2d" else "avg"
     counts_border = kind == "avg" and attrs.count_include_pad and bool(np.any(given))
-    if counts_border and tuple(pad) != given:
-        return None
+    require(
+        not counts_border or tuple(pad) == given,
+        "it counts its border, but not what ceil_mode adds to that",
+    )
     src = _as_stored(data, "NHWC")
     dst = src.replace(shape=shape_of(call))
     exclude = kind == "avg" and not counts_border
     return Layer(Pooling(src, dst, kind, kernel, stride, pad, exclude), {"src": data})
 
 
-def _integer_mean(flow: Flow, call: Expr) -> Layer | None:
+def _integer_mean(flow: Flow, call: Expr) -> Layer:
     """TVM's TFLite importer widens 8 bits, pools them, and narrows the result."""
     pool = flow.call(call.args[0], "nn.avg_pool2d")
     widened = None if pool is None else flow.call(pool.args[0], "astype")
     if widened is None or dtype_of(widened) != "int32":
-        return None
+        raise ValidationError("tvm-acl has no operator for it")
     (data,) = widened.args
-    return _pool(flow, pool, data) if dtype_of(data) == dtype_of(call) else None
+    require(dtype_of(data) == dtype_of(call), "it does not restore the type that was pooled")
+    return _pool(flow, pool, data)
 
 
-def _space_batch(_: Flow, call: Expr) -> Layer | None:
+def _space_batch(_: Flow, call: Expr) -> Layer:
     data, *lists = call.args[1].fields[:4]
     block, before, after = (integers(x.values) for x in lists)
-    if data.ty.ndim != len(block) + 2 or len(block) > 2:
-        return None
+    require(data.ty.ndim == len(block) + 2 <= 4, "its blocks are not over one or two middle axes")
     sides = list(zip(before, after, strict=True))
     src = _as_stored(data, "NHWC")
     if len(block) == 1:
@@ -138,13 +141,12 @@ def _space_batch(_: Flow, call: Expr) -> Layer | None:
     return Layer(BatchToSpace(src, block=block, crop=sides), {"src": data})
 
 
-def change_of_layout(_: Flow, call: Expr) -> Layer | None:
+def change_of_layout(_: Flow, call: Expr) -> Layer:
     """Im2Col with a kernel of one tap takes NCHW to NHWC, and Col2Im takes it back."""
     (data,), axes = call.args, permutation(call)
     if axes == TO_NHWC:
         return Layer(Im2Col(_as_stored(data, "NCHW"), kernel=1), {"src": data})
-    if axes != TO_NCHW:
-        return None
+    require(axes == TO_NCHW, f"its axes, {list(axes)}, are not between NCHW and NHWC")
     batch, height, width, channels = shape_of(data)
     src = _as_stored(data).replace(shape=(batch, 1, height * width, channels))
     return Layer(Col2Im(src, convolved=(height, width)), {"src": data})
@@ -165,7 +167,7 @@ MAKERS: Mapping[str, Maker] = {
 
 
 def _floats(expr: Expr, layout: str | None = None) -> TensorInfo:
-    require(dtype_of(expr) in ("float32", "float16"), f"{dtype_of(expr)} is not a float")
+    require(dtype_of(expr) in ("float32", "float16"), f"its type, {dtype_of(expr)}, is not a float")
     return TensorInfo(shape_of(expr), dtype_of(expr), layout=layout)
 
 
@@ -181,6 +183,6 @@ def _operands(flow: Flow, **tensors: Expr) -> dict[str, Operand]:
     return {key: known[key] or tensor for key, tensor in tensors.items()}
 
 
-def _sides(padding: Any) -> tuple[Shape, Shape]:
+def _sides(padding: Expr) -> tuple[Shape, Shape]:
     top, left, bottom, right = integers(padding)
     return (top, bottom), (left, right)
