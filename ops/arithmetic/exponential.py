@@ -5,11 +5,11 @@ and subtraction by which `exp2` rounds.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tvm import tirx
 
-from tvm_acl.ops.arithmetic.primitives import Primitive, convert, retyped
+from tvm_acl.ops.arithmetic.primitives import Primitive, convert, let, retyped
 from tvm_acl.ops.indexing import Expr, dtype_of
 
 _MANTISSA_BITS = 23
@@ -45,10 +45,10 @@ def log(x: Expr) -> Expr:
         # x = m * 2**exponent, with m between the roots of 1/2 and 2.
         exponent = (_bits(x) - 0x3F3504F3) >> _MANTISSA_BITS
         m = _from_bits(_bits(x) - (exponent << _MANTISSA_BITS))
-        series = _let((m - 1) / (m + 1), lambda z: z * _horner(z * z, _atanh_series(5)))
+        series = let((m - 1) / (m + 1), lambda z: z * _horner(z * z, _atanh_series(5)))
         return tirx.Select(x > 0, convert(exponent, "float32") * math.log(2) + series, x)
 
-    return _let(x, of)
+    return let(x, of)
 
 
 @Primitive
@@ -57,7 +57,7 @@ def log_q30(x: Expr) -> Expr:
 
     def of_mantissa(m: Expr) -> Expr:
         z = tirx.truncdiv((m - 2**30) << 30, m + 2**30)
-        return _let(z, lambda z: _let(z * z >> 30, lambda square: z * series(square) >> 30))
+        return let(z, lambda z: let(z * z >> 30, lambda square: z * series(square) >> 30))
 
     def series(square: Expr) -> Expr:
         *rest, total = (_like(square, round(c * 2**30)) for c in _atanh_series(8))
@@ -68,9 +68,9 @@ def log_q30(x: Expr) -> Expr:
     def of(x: Expr) -> Expr:
         exponent = convert(_bits(convert(x, "float32")) >> _MANTISSA_BITS, "int64") - (_BIAS + 30)
         log_of_two = _like(x, round(math.log(2) * 2**30))
-        return _let(exponent, lambda e: e * log_of_two + _let(x >> e, of_mantissa))
+        return let(exponent, lambda e: e * log_of_two + let(x >> e, of_mantissa))
 
-    return _let(x, of)
+    return let(x, of)
 
 
 def _exp2(x: Expr, coefficients: Sequence[float]) -> Expr:
@@ -79,11 +79,9 @@ def _exp2(x: Expr, coefficients: Sequence[float]) -> Expr:
     def of(x: Expr) -> Expr:
         rounded = x + _ROUNDER
         power = _from_bits(_bits(rounded) << _MANTISSA_BITS)
-        return _let(
-            x - (rounded - _ROUNDER), lambda f: power * f * _horner(f, coefficients) + power
-        )
+        return let(x - (rounded - _ROUNDER), lambda f: power * f * _horner(f, coefficients) + power)
 
-    return _let(x, of)
+    return let(x, of)
 
 
 def _atanh_series(terms: int) -> list[float]:
@@ -94,12 +92,6 @@ def _atanh_series(terms: int) -> list[float]:
 def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
     first, *rest = coefficients
     return x * _horner(x, rest) + first if rest else first
-
-
-def _let(value: Expr, body: Callable[[Expr], Expr]) -> Expr:
-    """`body(value)`, with one copy of `value`."""
-    name = tirx.Var("x", dtype_of(value))
-    return tirx.Let(name, value, body(name))
 
 
 def _like(x: Expr, value: int) -> Expr:

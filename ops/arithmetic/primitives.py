@@ -4,10 +4,11 @@ A schedule may vectorize them. A target that has an instruction for one register
 (schedules/cpu/isa/neon.py); all others use the meaning given here.
 """
 
+import math
 from collections.abc import Callable
 
 import tvm
-from tvm import tirx
+from tvm import te, tirx
 
 from tvm_acl.ops.indexing import Expr, dtype_of
 
@@ -61,16 +62,31 @@ def convert(value: Expr, dtype: str) -> Expr:
     return value.astype(retyped(value, dtype))
 
 
+def let(value: Expr, body: Callable[[Expr], Expr]) -> Expr:
+    """`body(value)`, with one copy of `value`."""
+    name = tirx.Var("x", dtype_of(value))
+    return tirx.Let(name, value, body(name))
+
+
 @Primitive
 def at_least(x: Expr, bound: Expr) -> Expr:
     """The larger float; NaN if `x` is."""
-    return tirx.Select(x < bound, bound, x)
+    return let(x, lambda x: tirx.Select(x < bound, bound, x))
 
 
 @Primitive
 def at_most(x: Expr, bound: Expr) -> Expr:
     """The smaller float; NaN if `x` is."""
-    return tirx.Select(x > bound, bound, x)
+    return let(x, lambda x: tirx.Select(x > bound, bound, x))
+
+
+@Primitive
+def larger(x: Expr, y: Expr) -> Expr:
+    """Of two floats; NaN if either is."""
+    return let(x, lambda x: let(y, lambda y: tirx.Select(tirx.Or(x > y, tirx.isnan(x)), x, y)))
+
+
+largest = te.comm_reducer(lambda x, y: larger(x, y), lambda t: tirx.const(-math.inf, str(t)))
 
 
 @Primitive

@@ -34,15 +34,6 @@ _MOST_IN_16_BITS = 256
 _LARGEST_RATIO = 2**30
 
 
-@primitives.Primitive
-def larger(x: Expr, y: Expr) -> Expr:
-    """Of two floats; NaN if either is."""
-    return tirx.Select(tirx.Or(x > y, tirx.isnan(x)), x, y)
-
-
-_largest = te.comm_reducer(lambda x, y: larger(x, y), lambda t: tirx.const(-math.inf, str(t)))
-
-
 @dataclass(frozen=True)
 class Pooling(SingleKernel):
     """The maximum ignores the border. The mean counts it as zeros, unless `exclude_padding`.
@@ -141,7 +132,7 @@ class Pooling(SingleKernel):
         if self.kind == "avg":
             reduce, border = te.sum, self.src.zero_point or 0
         elif self.src.dtype.is_float:
-            reduce, border = _largest, -math.inf
+            reduce, border = primitives.largest, -math.inf
         else:
             reduce, border = te.max, self.src.dtype.limits[0]
         image, taps = self.image, tap_axes(*self.kernel)

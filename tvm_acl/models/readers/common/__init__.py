@@ -1,0 +1,1 @@
+"""What operators mean, whichever format names them. Each function takes the emitter first."""

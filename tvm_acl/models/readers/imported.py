@@ -1,0 +1,30 @@
+"""What every reader returns."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+import tvm
+
+from tvm_acl.models.rewrite.flow import Expr
+
+
+class Named(NamedTuple):
+    """One of the file's tensors that the model computes."""
+
+    variable: Expr
+    """Of "main". A node that changes nothing shares its operand's."""
+    node: str
+    """The name of the node that gives it."""
+
+
+class Imported(NamedTuple):
+    module: tvm.IRModule
+    outputs: list[str]
+    """The names of the results of "main". Its parameters have their own."""
+    quantization: Mapping[str, tuple[float, int]]
+    """The scale and the zero point of the inputs and outputs that have them."""
+    aliases: Mapping[str, str] = MappingProxyType({})
+    """Other names for inputs, each with the input's own."""
+    tensors: Mapping[str, Named] = MappingProxyType({})
+    """By the file's names, in the order in which they are computed."""
