@@ -13,7 +13,7 @@ from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.indexing import reshaped
-from tvm_acl.ops.matmul.product import Tiling
+from tvm_acl.ops.matmul.layout import Tiling
 from tvm_acl.ops.operator import Kernel, Operator, Stage, Tensors
 
 

@@ -73,7 +73,7 @@ class Schedule:
         if isinstance(chosen, Mapping):
             job = dataclasses.replace(job, chosen=chosen)
         if isinstance(self.knobs, type):
-            defaults = self.knobs()
+            defaults: Knobs = self.knobs()
         else:
             defaults = self.knobs(job) if callable(self.knobs) else self.knobs
         require(dataclasses.is_dataclass(defaults), f"{self.name}: knobs must be a dataclass")

@@ -20,7 +20,7 @@ _HOMES = {
     "Window": "core.window",
     "reference": "oracle.reference",
     "from_dict": "ops.graph.sequential",
-    "Tiling": "ops.matmul.product",
+    "Tiling": "ops.matmul.layout",
     "Job": "schedules.schedule",
     "Schedule": "schedules.schedule",
     "build": "compiler.build",

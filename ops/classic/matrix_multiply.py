@@ -19,8 +19,9 @@ from tvm_acl.ops.classic.epilogues import times
 from tvm_acl.ops.classic.interleave4x4 import ROWS
 from tvm_acl.ops.classic.transpose1xw import panel_width
 from tvm_acl.ops.indexing import Expr, at, unravel
+from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.matrices import broadcast_batches, split_matrix
-from tvm_acl.ops.matmul.product import Extents, Product, Tiling, matrices_as
+from tvm_acl.ops.matmul.product import Product, matrices_as
 from tvm_acl.ops.operator import INFERRED, Kernel, Tensors, layout_as
 
 _BYTES = (*ASYMMETRIC, *SYMMETRIC, DataType.U8, DataType.S8)
@@ -45,6 +46,8 @@ class MatrixMultiply(Kernel):
     n: int = None  # type: ignore[assignment]
     k: int = None  # type: ignore[assignment]
     alpha: float = 1.0
+
+    recodes_lhs = False
 
     @property
     def extents(self) -> Extents:
@@ -85,7 +88,7 @@ class MatrixMultiply(Kernel):
         m, n, k, w = self.m, self.n, self.k, panel_width(self.b.dtype)
         reshaped = {"a": (ceil_div(m, ROWS), k * ROWS), "b": (ceil_div(n, w), k * w)}
         for name, shape in ({"a": (1, k), "b": (k, n)} if m == 1 else reshaped).items():
-            given = getattr(self, name).shape
+            given = self.inputs[name].shape
             require(
                 extents(given[-2:]) == extents(shape),
                 f"Tensors have different shapes: for m={m}, n={n} and k={k}, "

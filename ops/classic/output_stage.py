@@ -17,6 +17,9 @@ from tvm_acl.ops.arithmetic import requantize
 from tvm_acl.ops.indexing import Expr, at, stage
 from tvm_acl.ops.operator import INFERRED, Kernel, Tensors
 
+RESCALED = "rescaled"
+"""The block of 32-bit results."""
+
 
 @dataclass(frozen=True)
 class OutputStage(Kernel):
@@ -53,7 +56,7 @@ class OutputStage(Kernel):
         return requantize.tables_of(self.requantization)
 
     def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
-        """The blocks are "rescaled", in 32 bits, and `name`."""
+        """The blocks are `RESCALED` and `name`."""
 
         def wide(*indices: Expr) -> Expr:
             value, channel = at(tensors["src"], *indices), indices[-1]
@@ -61,7 +64,7 @@ class OutputStage(Kernel):
                 value += at(tensors["bias"], channel)
             return requantize.rescale(value, self.requantization, lambda x: tensors[x](channel))
 
-        rescaled = stage("rescaled", self.dst.shape, wide)
+        rescaled = stage(RESCALED, self.dst.shape, wide)
         return stage(
             name,
             self.dst.shape,

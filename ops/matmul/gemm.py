@@ -17,8 +17,9 @@ from tvm_acl.ops.classic.epilogues import times
 from tvm_acl.ops.classic.gemm_pipelines import add_float_epilogue, add_multiply
 from tvm_acl.ops.function import Function, Pipeline
 from tvm_acl.ops.indexing import Expr, at
+from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.matrices import Matrices, split_matrix
-from tvm_acl.ops.matmul.product import Extents, Product, Tiling, matrices_as, per_column
+from tvm_acl.ops.matmul.product import BLOCKS, Product, matrices_as, per_column
 from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 
 
@@ -39,6 +40,8 @@ class GEMM(Function):
     alpha: float = 1.0
     beta: float = 1.0
     activation: Given = None
+
+    recodes_lhs = False
 
     @property
     def extents(self) -> Extents:
@@ -62,8 +65,11 @@ class GEMM(Function):
         matrices = Matrices.of(self.a, self.b)
         c = tensors.get("c") if self.beta != 0 else None
         start = None
-        if self.c is not None and len(extents(self.c.shape)) == self.alpha == self.beta == 1:
-            bias = per_column("start", matrices.extents, tiling, lambda _, j: at(tensors["c"], j))
+        c_is_bias = self.c is not None and len(extents(self.c.shape)) == 1
+        if c_is_bias and (self.alpha, self.beta) == (1, 1):
+            bias = per_column(
+                BLOCKS.start, matrices.extents, tiling, lambda _, j: at(tensors["c"], j)
+            )
             start, c = (lambda b, _, j: bias(b, j)), None
         lhs, rhs = matrices.lhs(tensors["a"]), matrices.rhs(tensors["b"])
         sums = Product(matrices.extents, lhs, rhs, start).sums("float32", tiling)

@@ -16,8 +16,9 @@ from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic import requantize
 from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
 from tvm_acl.ops.function import Pipeline
+from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.matrices import Matrices
-from tvm_acl.ops.matmul.product import Extents, Product, Tiling, matrices_as
+from tvm_acl.ops.matmul.product import Product, matrices_as
 from tvm_acl.ops.matmul.weighted import WeightedProduct
 from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 

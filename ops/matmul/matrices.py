@@ -9,7 +9,7 @@ from tvm import te
 from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.indexing import Element, at, unravel
-from tvm_acl.ops.matmul.product import Extents
+from tvm_acl.ops.matmul.layout import Extents
 
 
 def split_matrix(info: TensorInfo) -> tuple[tuple[int, ...], int, int]:

@@ -7,71 +7,71 @@ element and in what they do with a sum.
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Protocol
 
 from tvm import te, tirx
 
-from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div, round_up
-from tvm_acl.core.errors import require
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.indexing import Element, Expr, guarded, ravel, stage
+from tvm_acl.ops.matmul.layout import Extents, Packing, Tiling
 
 
-class Extents(NamedTuple):
-    """The sum runs over `segments` stretches, each of `depth` elements adjacent in memory."""
-
-    batches: int
-    rows: int
-    columns: int
-    depth: int
-    segments: int = 1
+class ProductOperator(Protocol):
+    """What the schedules of the GEMM core need to know of an operator."""
 
     @property
-    def terms(self) -> int:
-        return self.segments * self.depth
+    def extents(self) -> Extents: ...
 
+    @property
+    def inputs(self) -> dict[str, TensorInfo]:
+        """The left and the right operand come first."""
 
-class Unit(NamedTuple):
-    """The small product that one instruction adds to one vector of sums."""
-
-    rows: int
-    columns: int
-    depth: int
+    @property
+    def recodes_lhs(self) -> bool:
+        """Does it first copy its left operand, in the type that the instruction takes?"""
 
 
 @dataclass(frozen=True)
-class Tiling:
-    """The packed layout of a product: tiles of `rows` by `columns` sums, made of units.
-
-    Operands are padded to whole tiles, so the sums need no edge cases.
-    """
-
-    rows: int
-    columns: int
-    unit: Unit
-    lhs_type: str
-    rhs_type: str
-    sum_type: str
-    step: int = 1
-    """The units of depth that one load of the left operand brings."""
-    depth_block: int = 0
-    """If set, tiles sum this many steps at a time, and their sums are added up in 32 bits."""
-    spread_start: bool = False
-    """Store a bias once for each row of a tile: a load is cheaper than a move between registers."""
-    along_depth: bool = False
-    """Keep a sum for each element of a unit's depth, and fold them at the end. For few columns."""
-
-    def __post_init__(self) -> None:
-        unit = parse.integers("unit", self.unit, 1)
-        require(len(unit) == 3, f"unit must be (rows, columns, depth), not {unit}")
-        object.__setattr__(self, "unit", Unit(*unit))
-        for name, each in zip(("rows", "columns"), unit, strict=False):
-            size = parse.integer(name, getattr(self, name), 1)
-            require(size % each == 0, f"a tile's {size} {name} must be a multiple of {each}")
+class ProductBlocks(Blocks):
+    lhs: str
+    """With a tiling: the left operand, in whole tiles."""
+    rhs: str
+    """With a tiling: the right operand, packed."""
+    product: str
+    total: str
+    """With blocks of depth: their sum."""
+    folded: str
+    """Along the depth: the sum of a vector's lanes."""
+    start: str
+    """What each column's sums start from."""
+    origin: str
+    """That, for each sum."""
+    spread: str
+    """In place of `origin`: that, for each sum of one panel."""
+    started: str
+    row_sums: str
+    column_sums: str
+    left_shifts_by_column: str
+    multipliers_by_column: str
+    exponents_by_column: str
+    scaled: str
+    """Requantized sums, still in 32 bits."""
+    result: str
 
     @property
-    def step_depth(self) -> int:
-        return self.step * self.unit.depth
+    def by_column(self) -> dict[str, str]:
+        """Each table of a requantization, over whole tiles."""
+        return {
+            "left_shifts": self.left_shifts_by_column,
+            "multipliers": self.multipliers_by_column,
+            "exponents": self.exponents_by_column,
+        }
+
+
+BLOCKS = ProductBlocks.named()
+"""Of the only product in a function."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ class Product:
     """Is `start` the same for every row?"""
     rhs_period: int = 0
     """If set, the right operand repeats after this many batches, and is packed only that far."""
+    blocks: ProductBlocks = BLOCKS
 
     def starting(self, start: Element, rows_alike: bool = True) -> "Product":
         return dataclasses.replace(self, start=start, rows_start_alike=rows_alike)
@@ -106,7 +107,7 @@ class Product:
             terms = self.lhs(b, i, s, k).astype(dtype) * self.rhs(b, s, k, j).astype(dtype)
             return te.sum(terms, [s, k])
 
-        sums, start = te.compute(self.extents[:3], element, name="product"), self.start
+        sums, start = te.compute(self.extents[:3], element, name=self.blocks.product), self.start
         if start is None:
             return lambda b, i, j: sums(b, i, j)
         return lambda b, i, j: sums(b, i, j) + start(b, i, j).astype(dtype)
@@ -119,7 +120,7 @@ class Product:
         units = ceil_div(depth, unit.depth)
         block_units = tiling.depth_block * tiling.step
         padded_units = round_up(units, block_units or 1)
-        lhs, rhs = self._packed_lhs(tiling, padded_units), self._packed_rhs(tiling, padded_units)
+        lhs, rhs = self._packed_lhs(tiling, padded_units), self._packed_rhs(tiling.packing)
         u = te.reduce_axis((0, block_units or units), "unit")
         d = te.reduce_axis((0, unit.depth), "d")
 
@@ -130,13 +131,14 @@ class Product:
             step, g = step + u // tiling.step, u % tiling.step
             left = lhs(b, p, s, step, i, g, r, d)
             matrix = b % self.rhs_period if self.rhs_period else b
-            right = rhs(matrix, q, s, step * tiling.step + g, j * unit.columns + c, d)
+            panel, column = _panel_of(tiling, q, j * unit.columns, columns)
+            right = rhs(matrix, panel, s, step * tiling.step + g, column + c, d)
             return left.astype(tiling.sum_type) * right.astype(tiling.sum_type)
 
         if tiling.depth_block:
             blocks = padded_units // block_units
             partial = stage(
-                "product",
+                self.blocks.product,
                 (*tiles, segments, blocks, *tile),
                 lambda b, p, q, s, n, *x: te.sum(
                     term(b, p, q, s, n * tiling.depth_block, *x), [u, d]
@@ -144,26 +146,26 @@ class Product:
             )
             s, n = te.reduce_axis((0, segments), "segment"), te.reduce_axis((0, blocks), "block")
             sums = stage(
-                "total",
+                self.blocks.total,
                 (*tiles, *tile),
                 lambda b, p, q, *x: te.sum(partial(b, p, q, s, n, *x).astype(dtype), [s, n]),
             )
         elif tiling.along_depth:
             s = te.reduce_axis((0, segments), "segment")
             apart = stage(
-                "product",
+                self.blocks.product,
                 (*tiles, *tile, unit.depth),
                 lambda b, p, q, *x: te.sum(term(b, p, q, s, 0, *x[:-1], d=x[-1]), [s, u]),
             )
             sums = stage(
-                "folded",
+                self.blocks.folded,
                 (*tiles, *tile),
                 lambda *x: _halved([apart(*x, n) for n in range(unit.depth)]),
             )
         else:
             s = te.reduce_axis((0, segments), "segment")
             sums = stage(
-                "product",
+                self.blocks.product,
                 (*tiles, *tile),
                 lambda b, p, q, *x: te.sum(term(b, p, q, s, 0, *x), [s, u, d]),
             )
@@ -194,10 +196,12 @@ class Product:
 
         if tiling.spread_start and self.rows_start_alike:
             batches, _, *panel = sums.shape
-            spread = stage("spread", (batches, *panel), lambda b, *x: origin(b, 0, *x))
-            return stage("started", sums.shape, lambda b, p, *x: spread(b, *x) + sums(b, p, *x))
-        origins = stage("origin", sums.shape, origin)
-        return stage("started", sums.shape, lambda *place: origins(*place) + sums(*place))
+            spread = stage(self.blocks.spread, (batches, *panel), lambda b, *x: origin(b, 0, *x))
+            return stage(
+                self.blocks.started, sums.shape, lambda b, p, *x: spread(b, *x) + sums(b, p, *x)
+            )
+        origins = stage(self.blocks.origin, sums.shape, origin)
+        return stage(self.blocks.started, sums.shape, lambda *place: origins(*place) + sums(*place))
 
     def _packed_lhs(self, tiling: Tiling, units: int) -> te.Tensor:
         """[batch, panel, segment, step, row unit, depth unit, r, d]. The last row repeats."""
@@ -216,23 +220,34 @@ class Product:
 
         panels = (batches, ceil_div(rows, tiling.rows), segments, steps)
         load = (tiling.rows // unit.rows, tiling.step, unit.rows, unit.depth)
-        return stage("lhs", (*panels, *load), element)
+        return stage(self.blocks.lhs, (*panels, *load), element)
 
-    def _packed_rhs(self, tiling: Tiling, units: int) -> te.Tensor:
+    def _packed_rhs(self, packing: Packing) -> te.Tensor:
         """[batch, panel, segment, depth unit, column, d], with zeros past both edges."""
         batches, _, columns, depth, segments = self.extents
-        unit = tiling.unit
+        units = round_up(ceil_div(depth, packing.depth), packing.run)
 
         def element(b: Expr, q: Expr, s: Expr, u: Expr, j: Expr, d: Expr) -> Expr:
-            column, k = q * tiling.columns + j, u * unit.depth + d
+            column, k = q * packing.columns + j, u * packing.depth + d
             inside = [
-                columns % tiling.columns == 0 or column < columns,
-                units * unit.depth == depth or k < depth,
+                columns % packing.columns == 0 or column < columns,
+                units * packing.depth == depth or k < depth,
             ]
-            return guarded(inside, self.rhs(b, s, k, column).astype(tiling.rhs_type))
+            return guarded(inside, self.rhs(b, s, k, column).astype(packing.dtype))
 
-        panels = (self.rhs_period or batches, ceil_div(columns, tiling.columns), segments, units)
-        return stage("rhs", (*panels, tiling.columns, unit.depth), element)
+        panels = (self.rhs_period or batches, ceil_div(columns, packing.columns), segments, units)
+        return stage(self.blocks.rhs, (*panels, packing.columns, packing.depth), element)
+
+
+def _panel_of(tiling: Tiling, tile: Expr, within: Expr, columns: int) -> tuple[Expr, Expr]:
+    """Where a column of a tile is packed. Past the last panel, whose sums nothing stores, it is
+    in that one again."""
+    width = tiling.packing.columns
+    spanned = tiling.columns // width
+    if spanned == 1:
+        return tile, within
+    panel = clipped(tile * spanned + within // width, ceil_div(columns, width), spanned)
+    return panel, within % width
 
 
 def _halved(values: list[Expr]) -> Expr:
@@ -255,13 +270,19 @@ def per_column(name: str, extents: Extents, tiling: Tiling | None, element: Elem
     return lambda b, j: values(b, j)
 
 
-def matrices_as(name: str, shape: tuple[int, ...], extents: Extents, element: Element) -> te.Tensor:
+def matrices_as(
+    name: str,
+    shape: tuple[int, ...],
+    extents: Extents,
+    element: Element,
+    blocks: ProductBlocks = BLOCKS,
+) -> te.Tensor:
     """A tensor that holds `element(b, i, j)` in row-major order, with `j` as its last axis.
 
     The block "result" has the loops (batch, row, column). The block `name` only renames its
     elements, so a schedule folds that one away with `reverse_compute_inline`.
     """
-    result = stage("result", extents[:3], element)
+    result = stage(blocks.result, extents[:3], element)
     leading = shape[:-1]
     split = next(n for n in range(len(shape)) if math.prod(leading[:n]) == extents.batches)
 

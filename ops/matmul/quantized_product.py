@@ -17,7 +17,8 @@ from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.arithmetic import requantize
 from tvm_acl.ops.indexing import Element, Expr, stage
-from tvm_acl.ops.matmul.product import Extents, Product, Tiling, clipped, per_column
+from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.matmul.product import Product, clipped, per_column
 from tvm_acl.ops.operator import Tensors
 
 
@@ -53,7 +54,7 @@ def with_offsets(
                 value += za * (extents.terms * zb - column_sums(b, j))
             return value
 
-        column_offsets = per_column("start", extents, tiling, column_offset)
+        column_offsets = per_column(product.blocks.start, extents, tiling, column_offset)
         terms.append(lambda b, _, j: column_offsets(b, j))
     if zb:
         row_sums = _row_sums(product, tiling.rows if tiling else 1)
@@ -67,8 +68,7 @@ def with_offsets(
 
 
 def requantized(
-    sums: Element,
-    extents: Extents,
+    product: Product,
     tiling: Tiling | None,
     parameters: Requantization,
     tables: Tensors,
@@ -76,15 +76,19 @@ def requantized(
     dst: TensorInfo,
 ) -> Element:
     """`channel(b, j)` is the entry of a per-channel table. The block "scaled" has 32-bit lanes."""
+    extents, sums = product.extents, product.sums("int32", tiling)
     by_column = {
         name: per_column(
-            f"{name}_by_column", extents, tiling, lambda b, j, t=tables[name]: t(channel(b, j))
+            product.blocks.by_column[name],
+            extents,
+            tiling,
+            lambda b, j, t=tables[name]: t(channel(b, j)),
         )
         for name in requantize.tables_of(parameters)
     }
     rows, columns = (tiling.rows, tiling.columns) if tiling else (1, 1)
     scaled = stage(
-        "scaled",
+        product.blocks.scaled,
         (extents.batches, round_up(extents.rows, rows), round_up(extents.columns, columns)),
         lambda b, i, j: requantize.rescale(sums(b, i, j), parameters, lambda x: by_column[x](b, j)),
     )
@@ -102,7 +106,7 @@ def _column_sums(product: Product) -> te.Tensor:
     extents = product.extents
     s, k = _depth_axes(extents)
     return stage(
-        "column_sums",
+        product.blocks.column_sums,
         (extents.batches, extents.columns),
         lambda b, j: te.sum(product.rhs(b, s, k, j).astype("int32"), [s, k]),
     )
@@ -112,7 +116,7 @@ def _row_sums(product: Product, tile: int) -> te.Tensor:
     extents = product.extents
     s, k = _depth_axes(extents)
     return stage(
-        "row_sums",
+        product.blocks.row_sums,
         (extents.batches, round_up(extents.rows, tile)),
         lambda b, i: te.sum(
             product.lhs(b, clipped(i, extents.rows, tile), s, k).astype("int32"), [s, k]

@@ -17,7 +17,8 @@ from tvm_acl.ops.arithmetic import requantize
 from tvm_acl.ops.arithmetic.activation import activate, parse_activation
 from tvm_acl.ops.function import Function
 from tvm_acl.ops.indexing import Element, Expr, at
-from tvm_acl.ops.matmul.product import Extents, Product, Tiling, per_column
+from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.matmul.product import Product, per_column
 from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero, requantized, with_offsets
 from tvm_acl.ops.operator import Operator, Tensors
 
@@ -34,7 +35,8 @@ class Weighted(Operator):
     @property
     def factors(self) -> tuple[TensorInfo, TensorInfo]:
         """The input and the weights."""
-        return getattr(self, self._operands[0]), getattr(self, self._operands[1])
+        src, weights, *_ = self.inputs.values()
+        return src, weights
 
     @cached_property
     def requantization(self) -> Requantization | None:
@@ -88,6 +90,10 @@ class WeightedProduct(Weighted, Function):
     @abstractmethod
     def extents(self) -> Extents: ...
 
+    @property
+    def recodes_lhs(self) -> bool:
+        return False
+
     def _lhs_type(self, tiling: Tiling | None) -> str:
         """What `_outputs` needs the input recoded to."""
         src = self.factors[0]
@@ -105,7 +111,7 @@ class WeightedProduct(Weighted, Function):
         bias = (lambda b, j: at(tensors["bias"], channel(b, j))) if "bias" in tensors else None
         if src.dtype.is_float:
             if bias:
-                start = per_column("start", extents, tiling, bias)
+                start = per_column(product.blocks.start, extents, tiling, bias)
                 product = product.starting(lambda b, _, j: start(b, j))
             sums = product.sums("float32", tiling)
             return lambda *x: activate(sums(*x), self.activation).astype(self.dst.dtype.storage)
@@ -113,10 +119,10 @@ class WeightedProduct(Weighted, Function):
         rhs_type, stored = tiling.rhs_type if tiling else "int32", product.rhs
         product = dataclasses.replace(product, rhs=lambda *x: recode(stored(*x), weights, rhs_type))
         zeros = recoded_zero(src, self._lhs_type(tiling)), recoded_zero(weights, rhs_type)
-        sums = with_offsets(product, *zeros, bias, tiling).sums("int32", tiling)
+        product = with_offsets(product, *zeros, bias, tiling)
         if self.requantization is None:
-            return sums
-        return requantized(sums, extents, tiling, self.requantization, tensors, channel, self.dst)
+            return product.sums("int32", tiling)
+        return requantized(product, tiling, self.requantization, tensors, channel, self.dst)
 
     def _recoded(self, element: Element, tiling: Tiling | None) -> Element:
         return lambda *indices: recode(element(*indices), self.factors[0], self._lhs_type(tiling))

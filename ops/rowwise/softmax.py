@@ -14,6 +14,7 @@ from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
+from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.classic import softmax_kernels
 from tvm_acl.ops.indexing import Expr, stage
 from tvm_acl.ops.operator import INFERRED, Operator, Stage, Tensors, layout_as
@@ -37,6 +38,23 @@ class RowLayout:
     """May the last step of the maximum overlap the one before?"""
     classic: Target | None = None
     """Pass the values through the temporaries of ACL's kernels for this target."""
+
+
+@dataclass(frozen=True)
+class SoftmaxBlocks(Blocks):
+    x: str
+    top: str
+    weights: str
+    total: str
+    normaliser: str
+    result: str
+    max: str
+    """This and the rest are the temporaries of ACL's kernels."""
+    sum: str
+    tmp: str
+
+
+BLOCKS = SoftmaxBlocks.named()
 
 
 @dataclass(frozen=True)
@@ -107,29 +125,33 @@ class Softmax(Operator):
             self.stages(layout.classic) if layout.classic else (), rows
         )
 
-        x = rows.each_element("x", lambda *place: math.load(tensors["src"](*rows.indices(*place))))
+        x = rows.each_element(
+            BLOCKS.x, lambda *place: math.load(tensors["src"](*rows.indices(*place)))
+        )
         max_fold = Fold(layout.max_widths, overlap=layout.overlap)
-        top = keep.per_row("max", rows.reduce("top", x, math.higher, math.lowest(), max_fold))
+        top = keep.per_row(
+            BLOCKS.max, rows.reduce(BLOCKS.top, x, math.higher, math.lowest(), max_fold)
+        )
 
         weights = rows.each_element(
-            "weights", lambda g, k, i: math.weight(x(g, k, i), top(g, i), tensors)
+            BLOCKS.weights, lambda g, k, i: math.weight(x(g, k, i), top(g, i), tensors)
         )
         total = rows.reduce(
-            "total",
+            BLOCKS.total,
             lambda *place: weights(*place).astype(math.total_type),
             operator.add,
             tirx.const(0, math.total_type),
             Fold(layout.sum_widths, SUM_DEPTH if self.src.dtype.is_float else None),
         )
         normaliser = keep.per_row(
-            "sum", rows.each_row("normaliser", lambda *row: math.normaliser(total(*row)))
+            BLOCKS.sum, rows.each_row(BLOCKS.normaliser, lambda *row: math.normaliser(total(*row)))
         )
 
         def log_weight(group: Expr, position: Expr, row: Expr) -> Expr:
             return math.log_weight(x(group, position, row), top(group, row))
 
-        terms = keep.per_element("tmp", log_weight if self.log else weights)
+        terms = keep.per_element(BLOCKS.tmp, log_weight if self.log else weights)
         result = rows.each_element(
-            "result", lambda g, k, i: math.result(terms(g, k, i), normaliser(g, i))
+            BLOCKS.result, lambda g, k, i: math.result(terms(g, k, i), normaliser(g, i))
         )
         return stage(name, self.dst.shape, lambda *i: result(*rows.place(*i)), len(self.src.shape))

@@ -180,7 +180,7 @@ class Integers(Arithmetic):
 
     @property
     def _span(self) -> int:
-        return 256**self.dst.dtype.size
+        return 1 << self.dst.dtype.bits
 
     @property
     def _shift(self) -> int:

@@ -1,14 +1,16 @@
 """A tensor seen as the rows along one axis, and reductions over those rows."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
+import tvm
 from tvm import te, tirx
 
 from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.ops.blocks import block_names
 from tvm_acl.ops.indexing import Element, Expr, ravel, stage, unravel
 
 Combine = Callable[[Expr, Expr], Expr]
@@ -86,7 +88,7 @@ class Rows:
 
         Those with a reduction axis come first. Their axes are (group, chunk, partial, row).
         """
-        names = (f"{name}_{number}" for number in range(64))
+        names = _partial_names(name)
         reducer = te.comm_reducer(lambda x, y: combine(x, y), lambda _: identity, name)
         width, length = (*fold.widths, 1)[0], self.length
 
@@ -114,7 +116,7 @@ class Rows:
         partials = level(step, ceil_div(length, width))
         while (chunks := int(partials.shape[1])) > 1:
             partials = level(partials, chunks)
-        for wide, narrow in pairwise(fold.widths):
+        for wide, narrow in itertools.pairwise(fold.widths):
             shape = (self.groups, 1, narrow, self.abreast)
             narrowed = functools.partial(_narrowed, partials, combine, range(0, wide, narrow))
             partials = stage(next(names), shape, narrowed)
@@ -124,6 +126,16 @@ class Rows:
     @property
     def _others(self) -> tuple[int, ...]:
         return self.shape[: self.axis] + self.shape[self.axis + 1 :]
+
+
+def partial_blocks(module: tvm.IRModule, name: str) -> list[str]:
+    """The stages that `Rows.reduce` made on its way to the stage `name`, in order."""
+    made = block_names(module)
+    return list(itertools.takewhile(made.__contains__, _partial_names(name)))
+
+
+def _partial_names(name: str) -> Iterator[str]:
+    return (f"{name}_{number}" for number in itertools.count())
 
 
 def _narrowed(partials: te.Tensor, combine: Combine, offsets: Sequence[int], *place: Expr) -> Expr:

@@ -15,7 +15,7 @@ from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.matmul.weighted import Weighted
 from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
-from tvm_acl.ops.sliding.depthwise_sums import Direct, Words
+from tvm_acl.ops.sliding.depthwise_sums import BLOCKS, Direct, Words
 from tvm_acl.ops.sliding.spatial import Image
 from tvm_acl.ops.sliding.taps import image_stage, image_tensor
 
@@ -84,7 +84,7 @@ class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
                 sums.element(*place), parameters, lambda x: tables[x](channel)
             )
 
-        scaled = image_stage("scaled", sums.image, rescaled)
+        scaled = image_stage(BLOCKS.scaled, sums.image, rescaled)
         return image_tensor(
             name,
             self.output,

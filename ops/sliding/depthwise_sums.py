@@ -10,6 +10,7 @@ from tvm import te, tirx
 
 from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.ops.arithmetic.words import dot, word_of
+from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.indexing import Element, Expr, at, guarded, stage
 from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero
 from tvm_acl.ops.operator import Tensors
@@ -18,6 +19,21 @@ from tvm_acl.ops.sliding.taps import bordered, image_stage, tap_axes, under
 
 if TYPE_CHECKING:
     from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+
+
+@dataclass(frozen=True)
+class DepthwiseBlocks(Blocks):
+    image: str
+    filters: str
+    filter_sums: str
+    start: str
+    origin: str
+    sums: str
+    started: str
+    scaled: str
+
+
+BLOCKS = DepthwiseBlocks.named()
 
 
 class Sums(NamedTuple):
@@ -54,14 +70,14 @@ class Direct:
         src = bordered(op.image, op.sliding, _source(op, tensors, factor), 0)
         weights = _weights(op, tensors, factor)
         if factor != op.weights.dtype.storage:
-            weights = image_stage("filters", op.filters, weights)
+            weights = image_stage(BLOCKS.filters, op.filters, weights)
         taps = tap_axes(*op.sliding.kernel)
 
         def element(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
             value = src(n, *under(op.sliding, (y, x), taps), c)
             return te.sum(value.astype(total) * weights(0, *taps, c).astype(total), taps)
 
-        sums = Sums(image_stage("sums", op.output, element), op.output, op.output.channels)
+        sums = Sums(image_stage(BLOCKS.sums, op.output, element), op.output, op.output.channels)
         if "bias" not in tensors:
             return sums
         return _started(sums, lambda c: at(tensors["bias"], c).astype(total))
@@ -108,10 +124,10 @@ class Words:
                 term -= dot(word, self._column(op, row, stack, lambda _: zero), self.depth)
             return te.sum(term, taps)
 
-        sums = Sums(image_stage("sums", output, element), output, op.output.channels)
+        sums = Sums(image_stage(BLOCKS.sums, output, element), output, op.output.channels)
         every = tap_axes(*op.sliding.kernel)
         totals = stage(
-            "filter_sums",
+            BLOCKS.filter_sums,
             (sums.channels,),
             lambda c: te.sum(weights(0, *every, c).astype("int32") - zb, every),
         )
@@ -120,7 +136,7 @@ class Words:
             bias = at(tensors["bias"], c) if "bias" in tensors else tirx.const(0, "int32")
             return guarded([c < sums.channels], bias - za * totals(c) if za else bias)
 
-        start = stage("start", (output.channels,), offset)
+        start = stage(BLOCKS.start, (output.channels,), offset)
         return _started(sums, lambda c: start(c))
 
     def _image(self, op: "DepthwiseConvolution", tensors: Tensors, output: Image) -> te.Tensor:
@@ -143,7 +159,7 @@ class Words:
 
         bands = ceil_div(output.height, self.band)
         shape = (image.batch, bands, self.stacks(op), sliding.reach[1], output.channels)
-        return stage("image", shape, element)
+        return stage(BLOCKS.image, shape, element)
 
     def _filters(self, op: "DepthwiseConvolution", weights: Element, output: Image) -> te.Tensor:
         """[row of the band, stack, kx, channel]."""
@@ -153,7 +169,7 @@ class Words:
             return guarded([c < op.output.channels], word)
 
         shape = (self.band, self.stacks(op), op.filters.width, output.channels)
-        return stage("filters", shape, element)
+        return stage(BLOCKS.filters, shape, element)
 
     def _column(self, op: "DepthwiseConvolution", row: Expr, stack: Expr, tap: Element) -> Expr:
         """The word of `tap(ky)` that meets a stack, for one row of the band."""
@@ -177,6 +193,6 @@ def _weights(op: "DepthwiseConvolution", tensors: Tensors, dtype: str) -> Elemen
 
 def _started(sums: Sums, start: Element) -> Sums:
     """In the one form that `fuse_reduction_epilogue` turns into the sums' initial value."""
-    origin = image_stage("origin", sums.image, lambda *place: start(place[-1]))
-    started = image_stage("started", sums.image, lambda *x: origin(*x) + sums.element(*x))
+    origin = image_stage(BLOCKS.origin, sums.image, lambda *place: start(place[-1]))
+    started = image_stage(BLOCKS.started, sums.image, lambda *x: origin(*x) + sums.element(*x))
     return sums._replace(element=started)

@@ -10,6 +10,7 @@ from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.classic.col2im import Col2Im
 from tvm_acl.ops.classic.epilogues import MergeGroups
 from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
@@ -17,13 +18,20 @@ from tvm_acl.ops.classic.im2col import Im2Col
 from tvm_acl.ops.classic.weights_reshape import WeightsReshape
 from tvm_acl.ops.function import Pipeline
 from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unravel
-from tvm_acl.ops.matmul.product import Extents, Product, Tiling
+from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.matmul.product import BLOCKS, Product
 from tvm_acl.ops.matmul.quantized_product import recoded_zero
 from tvm_acl.ops.matmul.weighted import WeightedProduct
 from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
 from tvm_acl.ops.sliding.spatial import Pair
 from tvm_acl.ops.sliding.winograd import Winograd
+
+
+@dataclass(frozen=True)
+class ConvolutionBlocks(Blocks):
+    image: str
+    """The copy of `src` with its border."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,10 @@ class GEMMConvolution(Convolution, WeightedProduct):
         """Unless each output pixel reads just the adjacent channels of one input pixel."""
         pointwise = self.sliding.kernel == (1, 1) and self.sliding.pad == ((0, 0), (0, 0))
         return not (pointwise and self.image.layout == "NHWC")
+
+    @property
+    def recodes_lhs(self) -> bool:
+        return self.copies_image
 
     @property
     def _run(self) -> int:
@@ -115,7 +127,9 @@ class GEMMConvolution(Convolution, WeightedProduct):
             return at(tensors["weights"], *place)
 
         product = Product(extents, lhs, rhs, lhs_has_slack=copies)
-        result = stage("result", extents[:3], self._outputs(product, tensors, tiling, grouped=True))
+        result = stage(
+            BLOCKS.result, extents[:3], self._outputs(product, tensors, tiling, grouped=True)
+        )
 
         def renamed(*indices: Expr) -> Expr:
             *pixel, channel = self.image.coordinates(*indices)
@@ -142,7 +156,7 @@ class GEMMConvolution(Convolution, WeightedProduct):
             return guarded(inside, src(n, y, x, group * channels + c), zero)
 
         shape = (self.groups, image.batch, height, width * channels + slack)
-        copy = stage("image", shape, element)
+        copy = stage(ConvolutionBlocks.named().image, shape, element)
         return lambda *indices: copy(*indices)
 
     def pipeline(self, target: Target) -> Pipeline:

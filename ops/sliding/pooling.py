@@ -16,6 +16,7 @@ from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic import primitives, requantize
+from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.indexing import Element, Expr, at
 from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors
 from tvm_acl.ops.sliding.spatial import Image, Sliding, image_of
@@ -32,6 +33,15 @@ _MOST_AVERAGED = 2**21
 """Beyond this many 8-bit values, a Q31 reciprocal could put their mean a whole step off."""
 _MOST_IN_16_BITS = 256
 _LARGEST_RATIO = 2**30
+
+
+@dataclass(frozen=True)
+class PoolingBlocks(Blocks):
+    pooled: str
+    scaled: str
+
+
+BLOCKS = PoolingBlocks.named()
 
 
 @dataclass(frozen=True)
@@ -140,7 +150,7 @@ class Pooling(SingleKernel):
             image, self.sliding, lambda *x: at(src, *image.index(*x)).astype(dtype), border
         )
         return image_stage(
-            "pooled",
+            BLOCKS.pooled,
             self.output,
             lambda n, y, x, c: reduce(read(n, *under(self.sliding, (y, x), taps), c), taps),
         )
@@ -183,6 +193,6 @@ class Pooling(SingleKernel):
                 value = primitives.saturating_shift(value, shift)
             return primitives.multiply_q31(value, multiplier // varying)
 
-        scaled = image_stage("scaled", self.output, rescaled)
+        scaled = image_stage(BLOCKS.scaled, self.output, rescaled)
         ending = Requantization((), (), self.dst.zero_point or 0, self.dst.dtype.limits)
         return lambda *place: requantize.narrow(scaled(*place), ending, self.dst)

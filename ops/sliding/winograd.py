@@ -20,8 +20,10 @@ from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.arithmetic.activation import activate
+from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.indexing import Element, Expr, at, literal, ravel, stage, unravel
-from tvm_acl.ops.matmul.product import Extents, Product, Tiling
+from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.matmul.product import BLOCKS, Product
 from tvm_acl.ops.operator import Tensors
 from tvm_acl.ops.sliding.cook_toom import SIZES, CookToom
 
@@ -30,6 +32,17 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 36
 """Rounding errors grow quickly with the points, and multiply between the two axes."""
+
+
+@dataclass(frozen=True)
+class WinogradBlocks(Blocks):
+    spread_y: str
+    spread_x: str
+    gathered_y: str
+    gathered_x: str
+
+
+TRANSFORMS = WinogradBlocks.named()
 
 
 def usable_tiles(op: "GEMMConvolution") -> list[tuple[int, int]]:
@@ -55,6 +68,8 @@ class Winograd:
     band: int = 0
     """The rows of tiles that have a batch of products to themselves; 0 for all, in every image."""
     tiling: Tiling | None = None
+
+    recodes_lhs = False
 
     @property
     def axes(self) -> list[CookToom]:
@@ -92,7 +107,7 @@ class Winograd:
         rhs = self._filters(tensors["weights"])
         product = Product(extents, lhs, rhs, rhs_period=math.prod(self.points))
         sums = product.sums("float32", self.tiling)
-        gathered = self._gathered(stage("result", extents[:3], sums))
+        gathered = self._gathered(stage(BLOCKS.result, extents[:3], sums))
 
         def element(*indices: Expr) -> Expr:
             n, y, x, channel = op.image.coordinates(*indices)
@@ -123,13 +138,13 @@ class Winograd:
             )
 
         bands = batches // math.prod(self.points)
-        half = stage("spread_y", (bands, rows, *self.points, channels), first)
+        half = stage(TRANSFORMS.spread_y, (bands, rows, *self.points, channels), first)
 
         def second(batch: Expr, row: Expr, c: Expr) -> Expr:
             band, i, j = unravel(batch, (bands, *self.points))
             return _pick(j, along_x.spread, along_x, lambda x: half(band, row, i, x, c))
 
-        return stage("spread_x", (batches, rows, channels), second)
+        return stage(TRANSFORMS.spread_x, (batches, rows, channels), second)
 
     def _filters(self, weights: te.Tensor) -> Element:
         kernel, index = self.op.sliding.kernel, self.op.filters.index
@@ -165,13 +180,15 @@ class Winograd:
 
             return _pick(y, along_y.gather, along_y, point)
 
-        half = stage("gathered_y", (*self.tiles, along_y.outputs, along_x.size, channels), first)
+        half = stage(
+            TRANSFORMS.gathered_y, (*self.tiles, along_y.outputs, along_x.size, channels), first
+        )
 
         def second(*place: Expr) -> Expr:
             *row, x, c = place
             return _pick(x, along_x.gather, along_x, lambda j: half(*row, j, c))
 
-        return stage("gathered_x", (*self.tiles, *self.tile, channels), second)
+        return stage(TRANSFORMS.gathered_x, (*self.tiles, *self.tile, channels), second)
 
 
 def _pick(

@@ -7,7 +7,7 @@ from tvm import s_tir
 from tvm_acl.core.target import Target
 from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
 from tvm_acl.ops.function import Classic, Function
-from tvm_acl.ops.matmul.product import Tiling
+from tvm_acl.ops.matmul.layout import Tiling
 from tvm_acl.schedules.schedule import NoKnobs, Schedule, entry_for
 
 Recipes = Mapping[type, Callable[..., None]]

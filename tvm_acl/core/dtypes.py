@@ -28,7 +28,7 @@ class DataType(str, Enum):
     bits: int
     storage: str
     """The type of a stored element, by the name that NumPy and TVM share."""
-    numpy: np.dtype[np.generic]
+    numpy: np.dtype
 
     U8 = "u8", Kind.INTEGER, 8, "uint8"
     S8 = "s8", Kind.INTEGER, 8, "int8"

@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-from typing import Any
 
 from tvm import s_tir
 
 from tvm_acl.core.target import Target
 from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
-from tvm_acl.ops.matmul.product import Tiling, Unit
+from tvm_acl.ops.matmul.layout import Tiling, Unit
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
 from tvm_acl.schedules.cpu.matmul import product_knobs
@@ -37,7 +36,7 @@ def schedule_matrix_multiply(
     schedule_core(sch, isa_of(target), instruction, tiling, knobs, block, interleaved=op.m > 1)
 
 
-def tiling_of(op: MatrixMultiply, target: Target, _: Any = None) -> Tiling:
+def tiling_of(op: MatrixMultiply, target: Target, _: object = None) -> Tiling:
     each = _instruction(op, target)
     types = each.lhs_type, each.rhs_type, each.sum_type
     tiling = Tiling(op.window.y.step, op.window.x.step, each.unit, *types)

@@ -12,7 +12,7 @@ from tvm.ir import Range
 
 from tvm_acl.ops.arithmetic.primitives import element_type, lanes
 from tvm_acl.ops.indexing import Expr
-from tvm_acl.ops.matmul.product import Unit
+from tvm_acl.ops.matmul.layout import Unit
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from tvm import tirx
 from tvm_acl.ops.arithmetic import primitives
 from tvm_acl.ops.arithmetic.primitives import convert
 from tvm_acl.ops.indexing import Expr, dtype_of
-from tvm_acl.ops.matmul.product import Unit
+from tvm_acl.ops.matmul.layout import Unit
 from tvm_acl.schedules.cpu.isa.instruction import Instruction, llvm, pieces, repeated
 
 

@@ -7,7 +7,7 @@ from tvm import tirx
 
 from tvm_acl.ops.arithmetic import primitives
 from tvm_acl.ops.indexing import Expr, dtype_of
-from tvm_acl.ops.matmul.product import Unit
+from tvm_acl.ops.matmul.layout import Unit
 from tvm_acl.schedules.cpu.isa.instruction import Instruction, compiling_for, llvm, repeated
 
 _PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}

@@ -18,22 +18,23 @@ Tiles are always whole. At a ragged edge only the stores are fewer, and LLVM dro
 nothing stores.
 """
 
-from typing import Any
-
 from tvm import s_tir
 
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.target import Target
-from tvm_acl.ops.matmul.product import Tiling
+from tvm_acl.ops.matmul.layout import Tiling
+from tvm_acl.ops.matmul.product import ProductBlocks, ProductOperator
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction, intrinsic
 from tvm_acl.schedules.cpu.matmul import product_knobs
 from tvm_acl.schedules.cpu.matmul.product_knobs import ProductKnobs
 from tvm_acl.schedules.schedule import Schedule
-from tvm_acl.schedules.steps import Block, Loop, extent, has_block, pack, vectorize_tile
+from tvm_acl.schedules.steps import Block, Loop, extent, pack, vectorize_tile
 
 
-def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: ProductKnobs) -> None:
+def schedule_product(
+    sch: s_tir.Schedule, op: ProductOperator, target: Target, knobs: ProductKnobs
+) -> None:
     tiling = product_knobs.tiling_of(op, target, knobs)
     instruction = product_knobs.instruction_of(op, target, knobs)
     schedule_core(sch, isa_of(target), instruction, tiling, knobs, "dst")
@@ -47,49 +48,56 @@ def schedule_core(
     knobs: ProductKnobs,
     output: str | None,
     interleaved: bool = False,
+    prefix: str = "",
 ) -> None:
-    """Schedule the blocks of ops/matmul/product.py.
+    """Schedule the product whose blocks have this `prefix`.
 
-    `output` is any block that renames "result". If `interleaved`, it is the rows of the left
+    `output` is any block that renames its result. If `interleaved`, it is the rows of the left
     operand that are adjacent in memory, rather than its depth.
     """
+    blocks = ProductBlocks.within(sch.mod, prefix)
     if output:
         sch.reverse_compute_inline(output)
     if tiling.along_depth:
-        for block in ("started", "folded"):
-            if has_block(sch, block):
-                sch.compute_inline(block)
-    elif has_block(sch, "started"):  # sums begin at the bias, rather than end by adding it
-        sch.fuse_reduction_epilogue("total" if tiling.depth_block else "product", "started")
-    if has_block(sch, "origin"):
-        sch.compute_inline("origin")
+        for block in filter(None, (blocks.started, blocks.folded)):
+            sch.compute_inline(block)
+    elif blocks.started:  # sums begin at the bias, rather than end by adding it
+        sch.fuse_reduction_epilogue(blocks.total or blocks.product, blocks.started)
+    if blocks.origin:
+        sch.compute_inline(blocks.origin)
 
-    *outer, batch, i, j = sch.get_loops("result")
+    *outer, batch, i, j = sch.get_loops(blocks.result)
     *row_block, panel, row = _split(sch, i, tiling.rows, knobs.block_rows, bool(tiling.depth_block))
     column_block, tile, column = _split(sch, j, tiling.columns, knobs.block_columns, True)
     sch.reorder(batch, column_block, *row_block, panel, tile, row, column)
     rows = (*row_block, panel)[0]
     if not outer:  # else the caller shares out its own loop
         sch.parallel({"batches": batch, "columns": column_block, "rows": rows}[knobs.parallel])
-    _finish_tile(sch, isa, tiling, row, column)
+    _finish_tile(sch, blocks, isa, tiling, row, column)
 
     rhs_home = column_block
     if tiling.depth_block:
-        first_block, rhs_home, panel, tile = _add_up_blocks(sch, rows, tiling)
-    segment, step, unit = _sum_in_registers(sch, isa, tile, tiling, knobs.unroll)
+        first_block, rhs_home, panel, tile = _add_up_blocks(sch, blocks, rows, tiling)
+    segment, step, unit = _sum_in_registers(sch, blocks, isa, tile, tiling, knobs.unroll)
     if knobs.pack_lhs and not isa.by_lane:
-        _copy_lhs_rows(sch, panel, isa.lanes(tiling.lhs_type))
+        _copy_lhs_rows(sch, blocks, panel, isa.lanes(tiling.lhs_type))
     else:
         if knobs.pack_lhs and tiling.step > 1:  # or each scalar would be loaded by itself
-            loaded = sch.cache_read("product", _reads(sch, "product").index("lhs"), "global")
+            loaded = sch.cache_read(
+                blocks.product,
+                _reads(sch, sch.get_sblock(blocks.product)).index(blocks.lhs),
+                "global",
+            )
             _load_lhs(sch, loaded, step, tiling, interleaved)
-        _load_lhs(sch, "lhs", panel if knobs.pack_lhs else step, tiling, interleaved)
-    _load_rhs(sch, {"ahead": None, "by_block": rhs_home, "never": unit}[knobs.pack_rhs], tiling)
-    _prepare_offsets(sch, isa, rows)
+        _load_lhs(sch, blocks.lhs, panel if knobs.pack_lhs else step, tiling, interleaved)
+    _load_rhs(
+        sch, blocks, {"ahead": None, "by_block": rhs_home, "never": unit}[knobs.pack_rhs], tiling
+    )
+    _prepare_offsets(sch, blocks, isa, rows)
 
-    _use_instruction(sch, instruction, segment)
+    _use_instruction(sch, blocks, instruction, segment)
     if tiling.depth_block:
-        sch.decompose_reduction("total", first_block)
+        sch.decompose_reduction(blocks.total, first_block)
 
 
 DEFAULT = Schedule(
@@ -108,33 +116,37 @@ def _split(sch: s_tir.Schedule, loop: Loop, tile: int, block: int, blocked: bool
     return list(sch.split(loop, [None, per_block, tile] if blocked else [None, tile]))
 
 
-def _finish_tile(sch: s_tir.Schedule, isa: Isa, tiling: Tiling, row: Loop, column: Loop) -> None:
+def _finish_tile(
+    sch: s_tir.Schedule, blocks: ProductBlocks, isa: Isa, tiling: Tiling, row: Loop, column: Loop
+) -> None:
     """Row by row. Requantized sums are scaled a vector at a time, then narrowed together."""
     lanes = tiling.unit.columns if tiling.unit.rows == 1 else isa.lanes("int32")
-    if has_block(sch, "scaled"):
-        vectorize_tile(sch, pack(sch, "scaled", row), isa.lanes("int32"))
+    if blocks.scaled:
+        vectorize_tile(sch, pack(sch, blocks.scaled, row), isa.lanes("int32"))
         lanes = isa.lanes("int8")
     vectorize_tile(sch, [row, column], lanes)
 
 
-def _add_up_blocks(sch: s_tir.Schedule, row_block: Loop, tiling: Tiling) -> list[Loop]:
+def _add_up_blocks(
+    sch: s_tir.Schedule, blocks: ProductBlocks, row_block: Loop, tiling: Tiling
+) -> list[Loop]:
     """Put the depth blocks outside the tiles. Returns the loops (segment, block, panel, tile)."""
-    batch, panel, tile, *within, segment, block = pack(sch, "total", row_block)
+    batch, panel, tile, *within, segment, block = pack(sch, blocks.total, row_block)
     sch.reorder(segment, block, batch, panel, tile, *within)
     _vectorize_units(sch, within)
     return [segment, block, panel, tile]
 
 
 def _sum_in_registers(
-    sch: s_tir.Schedule, isa: Isa, tile: Loop, tiling: Tiling, unroll: int
+    sch: s_tir.Schedule, blocks: ProductBlocks, isa: Isa, tile: Loop, tiling: Tiling, unroll: int
 ) -> list[Loop]:
     """Put the depth outside the tile. Returns the first reduction loop, the step and the unit."""
     if tiling.along_depth:
-        *_, i, j, r, c, d, segment, u = pack(sch, "product", tile)
+        *_, i, j, r, c, d, segment, u = pack(sch, blocks.product, tile)
     elif tiling.depth_block:
-        *_, i, j, r, c, u, d = pack(sch, "product", tile)
+        *_, i, j, r, c, u, d = pack(sch, blocks.product, tile)
     else:
-        *_, i, j, r, c, segment, u, d = pack(sch, "product", tile)
+        *_, i, j, r, c, segment, u, d = pack(sch, blocks.product, tile)
     segments = [] if tiling.depth_block else [segment]
     # No factor may exceed its loop: `blockize` would lose the condition that this leaves.
     units = extent(sch, u)
@@ -148,29 +160,33 @@ def _sum_in_registers(
     return [(*segments, depth)[0], step, unit]
 
 
-def _use_instruction(sch: s_tir.Schedule, instruction: Instruction, first: Loop) -> None:
+def _use_instruction(
+    sch: s_tir.Schedule, blocks: ProductBlocks, instruction: Instruction, first: Loop
+) -> None:
     """Start the sums before the loop `first`, and make each unit one instruction."""
     if instruction.emit is None:
-        *_, c, d = sch.get_loops("product")
+        *_, c, d = sch.get_loops(blocks.product)
         if not instruction.along_depth:
             sch.reorder(d, c)
         sch.vectorize(d if instruction.along_depth else c)
-        sch.decompose_reduction("product", first)
+        sch.decompose_reduction(blocks.product, first)
         return
-    *_, r, c = sch.get_loops(sch.decompose_reduction("product", first))
+    update = sch.get_sblock(blocks.product)
+    *_, r, c = sch.get_loops(sch.decompose_reduction(update, first))
     sch.vectorize(sch.fuse(r, c))
-    update = sch.get_sblock("product_update")
     *_, r, c, _ = sch.get_loops(update)
-    reads = _reads(sch, "product_update")
-    if starts := [n for n, name in enumerate(reads[1:], 1) if not name.startswith(("lhs", "rhs"))]:
+    reads = _reads(sch, update)
+    if starts := [
+        n for n, name in enumerate(reads[1:], 1) if not name.startswith((blocks.lhs, blocks.rhs))
+    ]:
         sch.unsafe_hide_buffer_access(update, "read", starts)  # only the init read these
     # `tensorize` cannot match under a ragged split's condition, so an outer block takes that.
     sch.blockize(r if instruction.unit.rows > 1 else c, preserve_unit_iters=False)
     sch.tensorize(sch.get_loops(update)[0], intrinsic(instruction))
 
 
-def _reads(sch: s_tir.Schedule, block: str) -> list[str]:
-    return [region.source.name for region in sch.get(sch.get_sblock(block)).reads]
+def _reads(sch: s_tir.Schedule, block: Block) -> list[str]:
+    return [region.source.name for region in sch.get(block).reads]
 
 
 def _load_lhs(
@@ -185,18 +201,20 @@ def _load_lhs(
         vectorize_tile(sch, [i, sch.fuse(g, r, d)], tiling.step_depth)
 
 
-def _copy_lhs_rows(sch: s_tir.Schedule, panel: Loop, lanes: int) -> None:
+def _copy_lhs_rows(sch: s_tir.Schedule, blocks: ProductBlocks, panel: Loop, lanes: int) -> None:
     """Where each scalar is a load of its own, rows may stay rows, and be copied in vectors."""
     sch.transform_layout(
-        "lhs", ("write", 0), lambda b, p, s, step, i, g, r, d: (b, p, s, i, r, step, g, d)
+        blocks.lhs, ("write", 0), lambda b, p, s, step, i, g, r, d: (b, p, s, i, r, step, g, d)
     )
-    *_, step, i, g, r, d = pack(sch, "lhs", panel)
+    *_, step, i, g, r, d = pack(sch, blocks.lhs, panel)
     sch.reorder(i, r, step, g, d)
     sch.vectorize(sch.split(sch.fuse(step, g, d), [None, lanes])[1])
 
 
-def _load_rhs(sch: s_tir.Schedule, home: Loop | None, tiling: Tiling) -> None:
-    *_, column, d = sch.get_loops("rhs") if home is None else pack(sch, "rhs", home)
+def _load_rhs(
+    sch: s_tir.Schedule, blocks: ProductBlocks, home: Loop | None, tiling: Tiling
+) -> None:
+    *_, column, d = sch.get_loops(blocks.rhs) if home is None else pack(sch, blocks.rhs, home)
     if tiling.along_depth:
         vectorize_tile(sch, [column, d], tiling.unit.depth)
     elif tiling.unit.depth == 1:
@@ -204,16 +222,16 @@ def _load_rhs(sch: s_tir.Schedule, home: Loop | None, tiling: Tiling) -> None:
         vectorize_tile(sch, [column], tiling.unit.columns)
 
 
-def _prepare_offsets(sch: s_tir.Schedule, isa: Isa, rows: Loop) -> None:
+def _prepare_offsets(sch: s_tir.Schedule, blocks: ProductBlocks, isa: Isa, rows: Loop) -> None:
     """The sums that zero points call for. Those of rows are made when their panel is at hand."""
-    if has_block(sch, "row_sums"):
-        pack(sch, "row_sums", rows)
-    if has_block(sch, "column_sums"):
-        _, column, *depth = sch.get_loops("column_sums")
+    if blocks.row_sums:
+        pack(sch, blocks.row_sums, rows)
+    if blocks.column_sums:
+        _, column, *depth = sch.get_loops(blocks.column_sums)
         group, lane = sch.split(column, [None, isa.lanes("int8")])
         sch.reorder(group, *depth, lane)
         sch.vectorize(lane)
-        sch.decompose_reduction("column_sums", depth[0])
+        sch.decompose_reduction(blocks.column_sums, depth[0])
 
 
 def _vectorize_units(sch: s_tir.Schedule, loops: list[Loop]) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.ops.matmul.product import Extents, Tiling
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.matmul.product import ProductOperator
 from tvm_acl.ops.matmul.quantized_product import recoded_zero
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
@@ -24,8 +26,9 @@ HALF_TERMS = 256
 _MAX_TILE = 1024
 _FAR_BYTES = 10
 """What the last level of cache delivers in one issue slot."""
-_PACK_RHS = ("ahead", "by_block", "never")
-_PARALLEL = ("rows", "columns", "batches")
+
+PackRhs = Literal["ahead", "by_block", "never"]
+Shared = Literal["rows", "columns", "batches"]
 
 
 @dataclass(frozen=True)
@@ -43,28 +46,29 @@ class ProductKnobs:
     """The depth that a tile sums at a time. 0 is all of it."""
     block_rows: int = field(metadata=UNMODELLED)
     """With `block_depth`: the rows whose sums wait in memory. 0 is all of them."""
-    pack_rhs: Literal["ahead", "by_block", "never"] = field(metadata=UNMODELLED)
-    parallel: Literal["rows", "columns", "batches"] = field(metadata=UNMODELLED)
+    pack_rhs: PackRhs = field(metadata=UNMODELLED)
+    parallel: Shared = field(metadata=UNMODELLED)
+    panel: int = field(default=0, kw_only=True)
+    """The columns in a panel of a right operand that is packed ahead. 0 is the tile's."""
 
 
-def operands(op: Any) -> tuple[Any, Any]:
-    """Every operator on the core takes its left and right operands first."""
+def operands(op: ProductOperator) -> tuple[TensorInfo, TensorInfo]:
     lhs, rhs, *_ = op.inputs.values()
     return lhs, rhs
 
 
-def usable_instructions(op: Any, target: Target) -> dict[str, Instruction]:
+def usable_instructions(op: ProductOperator, target: Target) -> dict[str, Instruction]:
     dtype = operands(op)[0].dtype
     sums = {DataType.F32: ["float32"], DataType.F16: ["float16", "float32"]}.get(dtype, ["int32"])
     return {each.name: each for each in isa_of(target).instructions if each.sum_type in sums}
 
 
-def instruction_of(op: Any, target: Target, knobs: ProductKnobs) -> Instruction:
+def instruction_of(op: ProductOperator, target: Target, knobs: ProductKnobs) -> Instruction:
     usable = usable_instructions(op, target)
     return usable[parse.choice(f"instruction for {target}", knobs.instruction, usable)]
 
 
-def tiling_of(op: Any, target: Target, knobs: ProductKnobs) -> Tiling:
+def tiling_of(op: ProductOperator, target: Target, knobs: ProductKnobs) -> Tiling:
     """The layout that the knobs ask for, once they are found usable."""
     instruction = instruction_of(op, target, knobs)
     unit, tile = instruction.unit, parse.integers("knob tile", knobs.tile, 1)
@@ -76,14 +80,15 @@ def tiling_of(op: Any, target: Target, knobs: ProductKnobs) -> Tiling:
     parse.integer("knob unroll", knobs.unroll, 1, 16)
     for name in ("block_columns", "block_depth", "block_rows"):
         parse.integer(f"knob {name}", getattr(knobs, name), 0)
-    require(knobs.pack_rhs in _PACK_RHS, f"knob pack_rhs must be one of {_PACK_RHS}")
-    require(knobs.parallel in _PARALLEL, f"knob parallel must be one of {_PARALLEL}")
+    for name, choices in (("pack_rhs", get_args(PackRhs)), ("parallel", get_args(Shared))):
+        require(getattr(knobs, name) in choices, f"knob {name} must be one of {choices}")
+    require(not knobs.panel or knobs.pack_rhs == "ahead", "knob panel needs pack_rhs = 'ahead'")
     step = step_of(isa_of(target), instruction, op.extents)
     types = instruction.lhs_type, instruction.rhs_type, instruction.sum_type
     spread = isa_of(target).by_lane and op.extents.rows > tile[0] > 1
     if instruction.along_depth:
-        return Tiling(tile[0], tile[1], unit, *types, along_depth=True)
-    tiling = Tiling(tile[0], tile[1], unit, *types, step, spread_start=spread)
+        return Tiling(tile[0], tile[1], unit, *types, along_depth=True, panel=knobs.panel)
+    tiling = Tiling(tile[0], tile[1], unit, *types, step, spread_start=spread, panel=knobs.panel)
     return dataclasses.replace(
         tiling, depth_block=depth_block(op.extents, tiling, knobs.block_depth)
     )
@@ -107,7 +112,7 @@ def depth_block(extents: Extents, tiling: Tiling, wanted: int) -> int:
     return ceil_div(steps, ceil_div(steps, max(1, wanted // tiling.step_depth)))
 
 
-def default_knobs(job: Job) -> ProductKnobs:
+def default_knobs(job: Job[ProductOperator]) -> ProductKnobs:
     """The best tile by the cost model, then blocks that fit the caches."""
     usable = usable_instructions(job.op, job.target)
     asked = [each for name, each in usable.items() if name == job.chosen.get("instruction")]
@@ -115,11 +120,11 @@ def default_knobs(job: Job) -> ProductKnobs:
     return _around(job, instruction, tile)
 
 
-def knob_space(job: Job) -> Space:
+def knob_space(job: Job[ProductOperator]) -> Space:
     default = default_knobs(job)
     tiles = [tile for _, each, tile in _candidates(job) if each.name == default.instruction]
     width = default.block_columns or round_up(job.op.extents.columns, default.tile[1])
-    options: dict[str, list[Any]] = {
+    options: dict[str, Sequence[object]] = {
         "tile": tiles[:10],
         "unroll": [1, 2, 4],
         "pack_lhs": [False, True],
@@ -132,15 +137,15 @@ def knob_space(job: Job) -> Space:
     return {name: list(values) for name, values in space.items() if len(values) > 1}
 
 
-def least_cost(job: Job, cached: bool = False) -> float:
+def least_cost(job: Job[ProductOperator], cached: bool = False) -> float:
     """In issue slots, with the default knobs. If `cached`, the right operand is at hand."""
     cost, instruction, _ = _candidates(job)[0]
-    extents: Extents = job.op.extents
+    extents = job.op.extents
     return (cost - cached * _fetching_cost(extents, instruction)) * extents.batches
 
 
 def _candidates(
-    job: Job, instructions: Sequence[Instruction] = ()
+    job: Job[ProductOperator], instructions: Sequence[Instruction] = ()
 ) -> list[tuple[float, Instruction, tuple[int, int]]]:
     """Of these instructions, or else of all that suit the job; cheapest first."""
     isa, extents = isa_of(job.target), job.op.extents
@@ -152,7 +157,7 @@ def _candidates(
     return sorted(costed, key=lambda entry: entry[0])
 
 
-def _suitable_instructions(job: Job) -> list[Instruction]:
+def _suitable_instructions(job: Job[ProductOperator]) -> list[Instruction]:
     """Along the depth, a right operand of several columns must be transposed, and has no blocks."""
     columns, terms = job.op.extents.columns, job.op.extents.terms
     narrow = columns == 1 or (_fixed_rhs(job) and columns * terms * 4 <= job.target.caches.l2 // 2)
@@ -160,11 +165,11 @@ def _suitable_instructions(job: Job) -> list[Instruction]:
     return [each for each in usable if narrow or not each.along_depth]
 
 
-def _fixed_rhs(job: Job) -> bool:
+def _fixed_rhs(job: Job[ProductOperator]) -> bool:
     return list(job.op.inputs)[1] in job.constants
 
 
-def _recoding_cost(op: Any, instruction: Instruction) -> float:
+def _recoding_cost(op: ProductOperator, instruction: Instruction) -> float:
     """In issue slots: converting the left operand, and summing its rows for a zero point."""
     lhs, rhs = operands(op)
     vectors = op.extents.rows * op.extents.terms / 16
@@ -178,14 +183,16 @@ def _fetching_cost(extents: Extents, instruction: Instruction) -> float:
     return extents.columns * extents.terms * np.dtype(instruction.rhs_type).itemsize / _FAR_BYTES
 
 
-def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> ProductKnobs:
-    extents: Extents = job.op.extents
+def _around(
+    job: Job[ProductOperator], instruction: Instruction, tile: tuple[int, int]
+) -> ProductKnobs:
+    extents = job.op.extents
     isa, (l1, l2), (rows, columns) = isa_of(job.target), job.target.caches, tile
     size = np.dtype(instruction.rhs_type).itemsize
     row_tiles, column_tiles = ceil_div(extents.rows, rows), ceil_div(extents.columns, columns)
 
     if _fixed_rhs(job):
-        pack_rhs: Any = "ahead"
+        pack_rhs: PackRhs = "ahead"
     else:
         pack_rhs = "by_block" if row_tiles > 2 else "never"
 
@@ -207,7 +214,7 @@ def _around(job: Job, instruction: Instruction, tile: tuple[int, int]) -> Produc
     # A copy pays where loading in place takes arithmetic, and several tiles would repeat it.
     step_depth = step_of(isa, instruction, extents) * instruction.unit.depth
     recoded = instruction.lhs_type != operands(job.op)[0].dtype.storage
-    awkward = instruction.unit.rows > 1 or (recoded and not getattr(job.op, "copies_image", False))
+    awkward = instruction.unit.rows > 1 or (recoded and not job.op.recodes_lhs)
     repeated = block_columns > columns or not isa.by_lane
     pack_lhs = awkward and repeated and held * rows * size <= l2
     # LLVM regroups unrolled additions that are not fused with their products, and then spills.
@@ -231,13 +238,13 @@ def _even_block(tiles: int, most: int, shares: int) -> int:
     return ceil_div(tiles, round_up(ceil_div(tiles, most), shares))
 
 
-def _best_shared(threads: int, batches: int, rows: int, columns: int, costly_rhs: bool) -> Any:
+def _best_shared(threads: int, batches: int, rows: int, columns: int, costly_rhs: bool) -> Shared:
     """The axis that leaves threads idle least.
 
     Threads that share rows each need the whole right operand: costly, if it must be packed or
     brought from beyond L2.
     """
-    counts = {"batches": batches, "rows": rows, "columns": columns}
+    counts: dict[Shared, int] = {"batches": batches, "rows": rows, "columns": columns}
     penalty = {"rows": 0.1 if costly_rhs else 0.0, "batches": 0.0, "columns": 0.02}
     if threads == 1:
         return "rows"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tvm_acl.core.arithmetic import ceil_div
-from tvm_acl.ops.matmul.product import Extents
+from tvm_acl.ops.matmul.layout import Extents
 from tvm_acl.schedules.cpu.isa import Isa
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
 

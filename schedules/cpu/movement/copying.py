@@ -7,7 +7,7 @@ is gone afterwards: they come last.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tvm
@@ -139,7 +139,9 @@ def _cover(
     sch.state.replace(sch.get_sref(loop), once)
 
 
-def _some(loop: tirx.For, start: Expr, count: int, kind: Any = tirx.ForKind.SERIAL) -> tirx.For:
+def _some(
+    loop: tirx.For, start: Expr, count: int, kind: tirx.ForKind = tirx.ForKind.SERIAL
+) -> tirx.For:
     """A copy of some of a loop's iterations, with variables of its own."""
     var = tirx.Var(loop.loop_var.name, "int32")
     body = _substitute(loop.body, {loop.loop_var: start + var})
@@ -154,7 +156,7 @@ def _without_block(realize: s_tir.SBlockRealize) -> tirx.IfThenElse:
     return tirx.IfThenElse(realize.predicate, body, None)
 
 
-def _substitute(stmt: tirx.Stmt, values: Mapping[Any, Expr]) -> Any:
+def _substitute(stmt: tirx.Stmt, values: Mapping[Expr, Expr]) -> tirx.Stmt:
     exprs = {var: tirx.convert(value) for var, value in values.items()}
     return tvm_ffi.structural_map(stmt, (tvm.ir.Var, lambda var: exprs.get(var, var)))
 

@@ -36,7 +36,7 @@ class Knobs:
 SPACE = {"tile_bytes": (16, 32, 64, 128, 8)}
 
 
-def default_knobs(job: Job) -> Knobs:
+def default_knobs(job: Job[SpaceBatch]) -> Knobs:
     # A shuffle's code grows with its lanes, so AVX-512 keeps to half its width.
     return Knobs(min(32, isa_of(job.target).vector_bytes) if _is_narrow(job.op) else 128)
 

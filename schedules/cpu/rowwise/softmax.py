@@ -9,17 +9,17 @@ Integer weights are looked up one by one, which leaves the vector pipes to the o
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 from tvm import s_tir
 
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.ops.rowwise.softmax import RowLayout, Softmax
+from tvm_acl.ops.rowwise.softmax import BLOCKS, RowLayout, Softmax, SoftmaxBlocks
+from tvm_acl.ops.rowwise.softmax_rows import partial_blocks
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.schedule import Job, Schedule, Space
-from tvm_acl.schedules.steps import Loop, extent, has_block, pack, share_outer, vectorize_tile
+from tvm_acl.schedules.steps import Loop, extent, pack, share_outer, vectorize_tile
 
 _TILE = 1024
 """Elements in flight: enough short rows to hide the latency of each one's reductions."""
@@ -35,7 +35,7 @@ class Knobs:
     """The vectors in each iteration of a pass."""
 
 
-def _defaults(job: Job) -> Knobs:
+def _defaults(job: Job[Softmax]) -> Knobs:
     rows, lanes = job.op.rows(), isa_of(job.target).lanes("float32")
     interleaved = rows.inner >= lanes
     across = interleaved or (rows.length < 2 * lanes and rows.count >= lanes)
@@ -45,7 +45,7 @@ def _defaults(job: Job) -> Knobs:
     return Knobs(False, 1 << max(fitting, 1).bit_length() - 1, 4)
 
 
-def _space(job: Job) -> Space:
+def _space(job: Job[Softmax]) -> Space:
     rows = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= job.op.rows().count]
     return {"across": (False, True), "rows": rows, "unroll": (4, 8, 2, 1)}
 
@@ -115,7 +115,7 @@ class _Passes:
     def partial_results(self, name: str, home: Loop) -> None:
         """They stay in registers."""
         sch = self.sch
-        for block in reversed(self.partials(name)):
+        for block in reversed(partial_blocks(sch.mod, name)):
             _, chunk, partial, row, *depth = pack(sch, block, home)
             outer, vector = (partial, row) if self.knobs.across else (row, partial)
             sch.reorder(chunk, *depth, outer, vector)
@@ -125,42 +125,40 @@ class _Passes:
                     sch.unroll(depth[0])
                 sch.decompose_reduction(block, depth[0])
 
-    def partials(self, name: str) -> list[str]:
-        return [block for n in range(16) if has_block(self.sch, block := f"{name}_{n}")]
-
     def lookups(self, tile: Loop) -> None:
         """Each weight joins its row's total on its way from the table."""
         sch = self.sch
-        sch.compute_inline("total")
-        sch.compute_at("total_0", tile, preserve_unit_loops=True)
-        _, position, row = pack(sch, "weights", tile)
+        (running,) = partial_blocks(sch.mod, BLOCKS.total)
+        sch.compute_inline(BLOCKS.total)
+        sch.compute_at(running, tile, preserve_unit_loops=True)
+        _, position, row = pack(sch, BLOCKS.weights, tile)
         sch.reorder(row, position)
-        sch.reverse_compute_at("total_0", position)
+        sch.reverse_compute_at(running, position)
         if extent(sch, position) > 32:
             position, unrolled = sch.split(position, [None, 4 * self.knobs.unroll])
             sch.unroll(unrolled)
         else:
             sch.unroll(position)
-        sch.decompose_reduction("total_0", position)
+        sch.decompose_reduction(running, position)
 
     def normalise(self) -> Loop:
         """The second and third passes. Returns their loop over tiles."""
         sch = self.sch
-        sch.compute_inline("x")
+        sch.compute_inline(BLOCKS.x)
         sch.reverse_compute_inline("dst")
-        tile = self.tile("result")
-        self.elementwise("result", self.knobs.unroll if self.float else 1)
-        if has_block(sch, "tmp"):
-            pack(sch, "tmp", tile)
-            self.elementwise("tmp", 1)
-        group, row = pack(sch, "normaliser", tile)
+        tile = self.tile(BLOCKS.result)
+        self.elementwise(BLOCKS.result, self.knobs.unroll if self.float else 1)
+        if SoftmaxBlocks.within(sch.mod).tmp:
+            pack(sch, BLOCKS.tmp, tile)
+            self.elementwise(BLOCKS.tmp, 1)
+        group, row = pack(sch, BLOCKS.normaliser, tile)
         if self.float:
             if not self.knobs.across:
                 sch.reorder(row, group)
             self.vectors(row if self.knobs.across else group, 1)
-            self.reduction("total", tile)
-            pack(sch, "weights", tile)
-            self.elementwise("weights", self.knobs.unroll)
+            self.reduction(BLOCKS.total, tile)
+            pack(sch, BLOCKS.weights, tile)
+            self.elementwise(BLOCKS.weights, self.knobs.unroll)
         else:
             self.lookups(tile)
         return tile
@@ -168,20 +166,20 @@ class _Passes:
 
 def _fused(sch: s_tir.Schedule, op: Softmax, target: Target, knobs: Knobs) -> None:
     passes = _Passes(sch, op, target, knobs)
-    passes.reduction("top", passes.normalise())
+    passes.reduction(BLOCKS.top, passes.normalise())
 
 
-def _classic(sch: s_tir.Schedule, op: Softmax, target: Target, _: Any) -> None:
+def _classic(sch: s_tir.Schedule, op: Softmax, target: Target, _: object) -> None:
     """ACL's two kernels, a row for each step: every maximum first, then the rest through `tmp`."""
     passes = _Passes(sch, op, target, _ROW_BY_ROW)
     passes.normalise()
-    sch.reverse_compute_inline("max")
-    row, _ = sch.get_loops("top")
+    sch.reverse_compute_inline(BLOCKS.max)
+    row, _ = sch.get_loops(BLOCKS.top)
     sch.parallel(row)
-    passes.partial_results("top", row)
+    passes.partial_results(BLOCKS.top, row)
 
 
-def _classic_layout(op: Softmax, target: Target, _: Any) -> RowLayout:
+def _classic_layout(op: Softmax, target: Target, _: object) -> RowLayout:
     return dataclasses.replace(_layout(op, target, _ROW_BY_ROW), classic=target)
 
 

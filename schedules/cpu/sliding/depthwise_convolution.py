@@ -12,11 +12,11 @@ from tvm_acl.core.arithmetic import round_up
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
-from tvm_acl.ops.sliding.depthwise_sums import Direct, Words
+from tvm_acl.ops.sliding.depthwise_sums import DepthwiseBlocks, Direct, Words
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.sliding import channelwise
 from tvm_acl.schedules.schedule import Job, Schedule, Space
-from tvm_acl.schedules.steps import Loop, has_block, keep_whole, pack, vectorize_tile
+from tvm_acl.schedules.steps import Loop, keep_whole, pack, vectorize_tile
 
 _MOST_F16_TERMS = 256
 
@@ -33,7 +33,10 @@ def schedule_depthwise(
     layout, isa = _layout(op, target, knobs), isa_of(target)
     lanes = _sum_lanes(op, target)
     knobs.check(op.sliding.kernel, lanes)
-    sums = _start_from_bias(sch)
+    blocks = DepthwiseBlocks.within(sch.mod)
+    if blocks.started:  # sums begin at the bias
+        sch.fuse_reduction_epilogue(blocks.sums, blocks.started)
+        sch.compute_inline(blocks.origin)
     tiles, within = channelwise.tile_output(sch, knobs)
     if isinstance(layout, Words):
         batch, y = tiles.outer
@@ -41,27 +44,18 @@ def schedule_depthwise(
         channelwise.share_first_long(sch, [batch, band])
     else:
         channelwise.share_first_long(sch, [*tiles.outer, tiles.down, tiles.across])
-    if op.requantization:
-        vectorize_tile(sch, pack(sch, "scaled", tiles.across), isa.lanes("int32"))
-    channelwise.reduce_in_registers(sch, sums, tiles.across, lanes, knobs.unroll)
+    if blocks.scaled:
+        vectorize_tile(sch, pack(sch, blocks.scaled, tiles.across), isa.lanes("int32"))
+    channelwise.reduce_in_registers(sch, blocks.sums, tiles.across, lanes, knobs.unroll)
     vectorize_tile(sch, within, isa.lanes(op.dst.dtype.storage))
     if isinstance(layout, Words):
-        _stack_rows(sch, band, isa.lanes(layout.part_type))
+        _stack_rows(sch, blocks, band, isa.lanes(layout.part_type))
 
 
-def _start_from_bias(sch: s_tir.Schedule) -> str:
-    """Returns the name of the block that sums."""
-    if not has_block(sch, "started"):
-        return "sums"
-    sch.fuse_reduction_epilogue("sums", "started")
-    sch.compute_inline("origin")
-    return "sums"
-
-
-def _stack_rows(sch: s_tir.Schedule, band: Loop, lanes: int) -> None:
-    *_, channels = pack(sch, "image", band)
+def _stack_rows(sch: s_tir.Schedule, blocks: DepthwiseBlocks, band: Loop, lanes: int) -> None:
+    *_, channels = pack(sch, blocks.image, band)
     sch.vectorize(sch.split(channels, [None, lanes])[1])
-    keep_whole(sch, sch.get_loops("filters")[0])
+    keep_whole(sch, sch.get_loops(blocks.filters)[0])
 
 
 def _word_depth(op: DepthwiseConvolution, target: Target) -> int:
@@ -89,7 +83,7 @@ def _layout(op: DepthwiseConvolution, target: Target, knobs: DepthwiseKnobs) -> 
     return Words(depth, min(2, 1 + spare_rows, op.output.height), _sum_lanes(op, target))
 
 
-def _knobs(job: Job) -> DepthwiseKnobs:
+def _knobs(job: Job[DepthwiseConvolution]) -> DepthwiseKnobs:
     op = job.op
     *_, height, width = op.output.shape()
     lanes = _sum_lanes(op, job.target)
@@ -101,7 +95,7 @@ def _knobs(job: Job) -> DepthwiseKnobs:
     )
 
 
-def _space(job: Job) -> Space:
+def _space(job: Job[DepthwiseConvolution]) -> Space:
     lanes = _sum_lanes(job.op, job.target)
     return {
         "rows": (4, 6, 8, 2, 3, 5, 7, 1),

@@ -6,12 +6,13 @@ With `fast_math`, winograd.py takes over after the copy wherever it is reckoned 
 """
 
 import dataclasses
-from typing import Any
+from typing import TypeGuard
 
 from tvm import s_tir
 
+from tvm_acl.core.graph import Layout
 from tvm_acl.core.target import Target
-from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
+from tvm_acl.ops.sliding.gemm_convolution import ConvolutionBlocks, GEMMConvolution
 from tvm_acl.ops.sliding.winograd import usable_tiles
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.matmul import product, product_knobs
@@ -22,7 +23,7 @@ from tvm_acl.schedules.steps import share_outer
 
 
 def schedule_convolution(
-    sch: s_tir.Schedule, op: GEMMConvolution, target: Target, knobs: Any
+    sch: s_tir.Schedule, op: GEMMConvolution, target: Target, knobs: ProductKnobs
 ) -> None:
     if op.copies_image:
         _copy_image(sch, op, isa_of(target).lanes(op.src.dtype.storage))
@@ -34,7 +35,7 @@ def schedule_convolution(
 
 def _copy_image(sch: s_tir.Schedule, op: GEMMConvolution, lanes: int) -> None:
     """In vectors along whole rows if they are adjacent in the source, else along channels."""
-    *outer, along = sch.get_loops("image")
+    *outer, along = sch.get_loops(ConvolutionBlocks.named().image)
     share_outer(sch, outer)
     channels, padding = op.filters.channels, op.src.padding
     adjacent = op.groups == 1 and padding.left == padding.right == 0
@@ -44,17 +45,17 @@ def _copy_image(sch: s_tir.Schedule, op: GEMMConvolution, lanes: int) -> None:
         sch.vectorize(sch.split(along, [None, lanes])[1])
 
 
-def _transforms(knobs: ProductKnobs) -> bool:
+def _transforms(knobs: ProductKnobs) -> TypeGuard[winograd.WinogradKnobs]:
     return isinstance(knobs, winograd.WinogradKnobs) and knobs.winograd != winograd.DIRECT
 
 
-def _layout(op: GEMMConvolution, target: Target, knobs: Any) -> Any:
-    return (winograd.layout_of if _transforms(knobs) else product_knobs.tiling_of)(
-        op, target, knobs
-    )
+def _layout(op: GEMMConvolution, target: Target, knobs: ProductKnobs) -> Layout:
+    if _transforms(knobs):
+        return winograd.layout_of(op, target, knobs)
+    return product_knobs.tiling_of(op, target, knobs)
 
 
-def _knobs(job: Job) -> ProductKnobs:
+def _knobs(job: Job[GEMMConvolution]) -> ProductKnobs:
     if not usable_tiles(job.op):
         return product_knobs.default_knobs(job)
     tiles, asked = winograd.ranked_tiles(job), job.chosen.get("winograd")
@@ -64,7 +65,7 @@ def _knobs(job: Job) -> ProductKnobs:
     return winograd.WinogradKnobs(**dataclasses.asdict(core), winograd=best, band=band)
 
 
-def _space(job: Job) -> Space:
+def _space(job: Job[GEMMConvolution]) -> Space:
     if not usable_tiles(job.op):
         return product_knobs.knob_space(job)
     tiles = winograd.ranked_tiles(job)

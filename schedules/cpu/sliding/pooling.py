@@ -4,7 +4,7 @@ from tvm import s_tir
 
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.target import Target
-from tvm_acl.ops.sliding.pooling import Pooling
+from tvm_acl.ops.sliding.pooling import BLOCKS, Pooling
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.sliding import channelwise
 from tvm_acl.schedules.cpu.sliding.channelwise import TileKnobs
@@ -19,12 +19,12 @@ def schedule_pooling(sch: s_tir.Schedule, op: Pooling, target: Target, knobs: Ti
     tiles, within = channelwise.tile_output(sch, knobs)
     channelwise.share_first_long(sch, [*tiles.outer, tiles.down, tiles.across])
     if op.rescales:
-        vectorize_tile(sch, pack(sch, "scaled", tiles.across), isa.lanes("int32"))
-    channelwise.reduce_in_registers(sch, "pooled", tiles.across, lanes, knobs.unroll)
+        vectorize_tile(sch, pack(sch, BLOCKS.scaled, tiles.across), isa.lanes("int32"))
+    channelwise.reduce_in_registers(sch, BLOCKS.pooled, tiles.across, lanes, knobs.unroll)
     vectorize_tile(sch, within, lanes)
 
 
-def _knobs(job: Job) -> TileKnobs:
+def _knobs(job: Job[Pooling]) -> TileKnobs:
     op, isa = job.op, isa_of(job.target)
     *_, height, width = op.output.shape()
     lanes = isa.lanes(op.src.dtype.storage)
@@ -34,7 +34,7 @@ def _knobs(job: Job) -> TileKnobs:
     return TileKnobs(rows, columns, channelwise.default_unroll(op.kernel))
 
 
-def _space(job: Job) -> Space:
+def _space(job: Job[Pooling]) -> Space:
     lanes = isa_of(job.target).lanes(job.op.src.dtype.storage)
     return {
         "rows": (4, 2, 1, 3, 6, 8),

@@ -16,8 +16,9 @@ from tvm import s_tir
 from tvm_acl.core import parse
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
+from tvm_acl.ops.matmul.product import BLOCKS, ProductOperator
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
-from tvm_acl.ops.sliding.winograd import Winograd, usable_tiles
+from tvm_acl.ops.sliding.winograd import TRANSFORMS, Winograd, usable_tiles
 from tvm_acl.schedules.common.reshaping import last_loops
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.matmul import product_knobs
@@ -60,9 +61,11 @@ def schedule_winograd(
     band = _gather(sch, layout, isa.lanes("float32"))
     instruction = product_knobs.instruction_of(op, target, knobs)
     if layout.band:
-        pack(sch, "result", band)
+        pack(sch, BLOCKS.result, band)
     schedule_core(sch, isa, instruction, layout.tiling, knobs, None)
-    spread = pack(sch, "spread_x", band) if layout.band else sch.get_loops("spread_x")
+    spread = (
+        pack(sch, TRANSFORMS.spread_x, band) if layout.band else sch.get_loops(TRANSFORMS.spread_x)
+    )
     _spread(sch, layout, spread, isa.lanes("float32"))
 
 
@@ -73,7 +76,7 @@ def _spread(sch: s_tir.Schedule, layout: Winograd, loops: list[Loop], lanes: int
     if not layout.band:
         sch.parallel(tile)
     vectorize_tile(sch, [*sch.split(point, layout.points), lane], lanes)
-    *_, i, j, lane = pack(sch, "spread_y", vector)
+    *_, i, j, lane = pack(sch, TRANSFORMS.spread_y, vector)
     sch.reorder(j, i)
     vectorize_tile(sch, [j, i, lane], lanes)
 
@@ -89,19 +92,19 @@ def _gather(sch: s_tir.Schedule, layout: Winograd, lanes: int) -> Loop:
     band, _ = sch.split(down, [None, layout.band or 1])
     share_outer(sch, [n, band])
     vectorize_tile(sch, [y, x, lane], lanes)
-    vectorize_tile(sch, pack(sch, "gathered_x", vector), lanes)
-    *_, y, j, lane = pack(sch, "gathered_y", vector)
+    vectorize_tile(sch, pack(sch, TRANSFORMS.gathered_x, vector), lanes)
+    *_, y, j, lane = pack(sch, TRANSFORMS.gathered_y, vector)
     sch.reorder(j, y)
     vectorize_tile(sch, [j, y, lane], lanes)
     return band
 
 
-def ranked_tiles(job: Job) -> list[tuple[int, int]]:
+def ranked_tiles(job: Job[GEMMConvolution]) -> list[tuple[int, int]]:
     """The direct algorithm and each usable tile, cheapest first."""
     return sorted([DIRECT, *usable_tiles(job.op)], key=lambda tile: _cost(job, tile))
 
 
-def default_band(job: Job, tile: tuple[int, int]) -> int:
+def default_band(job: Job[GEMMConvolution], tile: tuple[int, int]) -> int:
     """The fewest rows of tiles that fill the register tiles about as well as the whole image."""
     if tile == DIRECT:
         return 0
@@ -120,7 +123,9 @@ def _bands(whole: Winograd) -> list[int]:
     return [n for n in range(1, rows + 1) if rows % n == 0]
 
 
-def _cost(job: Job, tile: tuple[int, int], band: int = 0, cached: bool = False) -> float:
+def _cost(
+    job: Job[GEMMConvolution], tile: tuple[int, int], band: int = 0, cached: bool = False
+) -> float:
     """In issue slots."""
     core = product_job(job, tile, band)
     slots = product_knobs.least_cost(core, cached)
@@ -128,16 +133,18 @@ def _cost(job: Job, tile: tuple[int, int], band: int = 0, cached: bool = False) 
         return slots
     batches, rows, filters, channels, _ = core.op.extents
     vectors = batches * rows * (channels + filters) / isa_of(job.target).lanes("float32")
-    taps = math.prod(core.op.points) * math.prod(job.op.weights.shape)
+    taps = math.prod(Winograd(job.op, tile).points) * math.prod(job.op.weights.shape)
     return (
         slots + vectors * _TRANSFORM_SLOTS + ("weights" not in job.constants) * taps * _FILTER_SLOTS
     )
 
 
-def product_job(job: Job, tile: tuple[int, int], band: int = 0) -> Job:
+def product_job(
+    job: Job[GEMMConvolution], tile: tuple[int, int], band: int = 0
+) -> Job[ProductOperator]:
     """What the GEMM core sees. Transformed filters are always packed ahead."""
     if tile == DIRECT:
         return job
-    return dataclasses.replace(
-        job, op=Winograd(job.op, tile, band), constants=frozenset({"weights"})
+    return Job(
+        Winograd(job.op, tile, band), job.target, frozenset({"weights"}), job.threads, job.chosen
     )

@@ -1,13 +1,12 @@
 """The GEMM core, with a step of the window as a work-item's tile. Operands are read in place."""
 
-from typing import Any
-
 from tvm import s_tir
 
 from tvm_acl.core.target import Target
 from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
 from tvm_acl.ops.classic.transpose1xw import panel_width
-from tvm_acl.ops.matmul.product import Tiling, Unit
+from tvm_acl.ops.matmul.layout import Tiling, Unit
+from tvm_acl.ops.matmul.product import BLOCKS
 from tvm_acl.schedules.opencl.steps import bind_work_items
 from tvm_acl.schedules.schedule import Schedule
 from tvm_acl.schedules.steps import pack, vectorize_tile
@@ -19,25 +18,25 @@ def schedule_matrix_multiply(
     tiling = tiling_of(op)
     lanes = tiling.unit.columns
     sch.reverse_compute_inline(block)
-    batch, i, j = sch.get_loops("result")
+    batch, i, j = sch.get_loops(BLOCKS.result)
     y, row = sch.split(i, [None, tiling.rows])
     x, column = sch.split(j, [None, tiling.columns])
     sch.reorder(y, x, row, column)
     item = bind_work_items(sch, [batch, y, x], target)
     vectorize_tile(sch, [row, column], lanes)
 
-    for name in ("product", "lhs", "rhs"):
+    for name in (BLOCKS.product, BLOCKS.lhs, BLOCKS.rhs):
         sch.set_scope(name, 0, "local")
-    *tile, segment, k, d = pack(sch, "product", item)
+    *tile, segment, k, d = pack(sch, BLOCKS.product, item)
     sch.reorder(segment, k, d, *tile)
     vectorize_tile(sch, tile, lanes)
-    for operand, width in (("lhs", tiling.rows), ("rhs", lanes)):
+    for operand, width in ((BLOCKS.lhs, tiling.rows), (BLOCKS.rhs, lanes)):
         *_, along, _ = pack(sch, operand, k)
         vectorize_tile(sch, [along], width)
-    sch.decompose_reduction("product", segment)
+    sch.decompose_reduction(BLOCKS.product, segment)
 
 
-def tiling_of(op: MatrixMultiply, *_: Any) -> Tiling:
+def tiling_of(op: MatrixMultiply, *_: object) -> Tiling:
     """ACL's layout has one element of depth at a time, so 8-bit operands are widened."""
     rows, columns = op.window.y.step, op.window.x.step
     wide = "float32" if op.a.dtype.is_float else "int32"

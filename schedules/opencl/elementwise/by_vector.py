@@ -6,14 +6,17 @@ serves whatever their windows have in common.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from tvm import s_tir
 
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
+from tvm_acl.ops.movement.space_batch import FAULT
 from tvm_acl.ops.operator import Operator
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
-from tvm_acl.ops.sliding.pooling import Pooling
+from tvm_acl.ops.sliding.depthwise_sums import DepthwiseBlocks
+from tvm_acl.ops.sliding.pooling import Pooling, PoolingBlocks
 from tvm_acl.schedules.opencl.steps import (
     VECTOR_BYTES,
     bind_vectors,
@@ -21,12 +24,15 @@ from tvm_acl.schedules.opencl.steps import (
     inline,
     reduce_privately,
 )
-from tvm_acl.schedules.schedule import Job, Op, Schedule, Space
+from tvm_acl.schedules.schedule import Job, Schedule, Space
 from tvm_acl.schedules.steps import Loop
 
 _LANES = (4, 8, 16, 2, 1)
 _UNROLLED_TAPS = 25
 _CHANNELS = 4
+_POOLING, _SUMS = PoolingBlocks.named(), DepthwiseBlocks.named()
+
+Op = TypeVar("Op")
 
 
 @dataclass(frozen=True)
@@ -39,16 +45,17 @@ class Knobs:
 
 def elementwise(
     lanes: Callable[[Op], int],
+    inlined: Sequence[str] = (FAULT,),
     reduction: str = "",
     order: Callable[[s_tir.Schedule, Op], Sequence[Loop]] = lambda sch, _: sch.get_loops("dst"),
 ) -> Schedule:
-    """`lanes(op)` is the default. The block `reduction` is summed in registers. Work-items follow
-    the loops that `order` gives."""
+    """`lanes(op)` is the default. Any of the blocks `inlined` are, and `reduction` is summed in
+    registers. Work-items follow the loops that `order` gives."""
 
     def apply(sch: s_tir.Schedule, op: Op, target: Target, knobs: Knobs) -> None:
         require(knobs.lanes in _LANES, f"lanes must be one of {sorted(_LANES)}, not {knobs.lanes}")
         require(knobs.work_items > 0, f"work_items must be positive, not {knobs.work_items}")
-        inline(sch, "fault", "filters", "origin", "started", "scaled")
+        inline(sch, *inlined)
         item = bind_vectors(sch, order(sch, op), target, knobs.lanes, knobs.work_items)
         if reduction:
             reduce_privately(sch, reduction, item, _UNROLLED_TAPS)
@@ -74,5 +81,7 @@ def channel_lanes(op: DepthwiseConvolution | Pooling) -> int:
 
 
 WHOLE_VECTORS = elementwise(vector_lanes)
-POOLING = elementwise(channel_lanes, reduction="pooled")
-DEPTHWISE = elementwise(channel_lanes, reduction="sums")
+POOLING = elementwise(channel_lanes, [_POOLING.scaled], _POOLING.pooled)
+DEPTHWISE = elementwise(
+    channel_lanes, [_SUMS.filters, _SUMS.origin, _SUMS.started, _SUMS.scaled], _SUMS.sums
+)

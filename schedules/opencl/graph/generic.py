@@ -2,7 +2,6 @@
 kernel with one work-item for each element."""
 
 import contextlib
-from typing import Any
 
 from tvm import s_tir
 
@@ -12,7 +11,7 @@ from tvm_acl.schedules.schedule import Schedule
 from tvm_acl.schedules.steps import Block
 
 
-def schedule_generic(sch: s_tir.Schedule, _: Any, target: Target, __: Any) -> None:
+def schedule_generic(sch: s_tir.Schedule, _: object, target: Target, __: object) -> None:
     root = sch.get_sblock("root")
     for block in sch.get_child_blocks(root)[:-1]:
         with contextlib.suppress(s_tir.ScheduleError):  # a reduction, or an output

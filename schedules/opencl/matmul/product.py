@@ -15,14 +15,14 @@ Tiles are always whole, and the depth is filled up with zeros. Only the fetches 
 meet the edges. A convolution's rows are gathered straight from the image: no im2col is stored.
 """
 
-from typing import Any
-
 import numpy as np
 from tvm import s_tir
 
 from tvm_acl.core.target import Target
 from tvm_acl.ops.indexing import Expr
-from tvm_acl.ops.matmul.product import Tiling
+from tvm_acl.ops.matmul.layout import Tiling
+from tvm_acl.ops.matmul.product import BLOCKS, ProductBlocks, ProductOperator
+from tvm_acl.ops.sliding.gemm_convolution import ConvolutionBlocks
 from tvm_acl.schedules.opencl.matmul import product_knobs
 from tvm_acl.schedules.opencl.matmul.product_knobs import DOT, LANES, ProductKnobs
 from tvm_acl.schedules.opencl.steps import (
@@ -35,29 +35,31 @@ from tvm_acl.schedules.opencl.steps import (
     power_of_two_up_to,
 )
 from tvm_acl.schedules.schedule import Schedule
-from tvm_acl.schedules.steps import Block, Loop, extent, has_block, pack, vectorize_tile
+from tvm_acl.schedules.steps import Block, Loop, extent, pack, vectorize_tile
 
 _BANKS = 32
 
 
-def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: ProductKnobs) -> None:
+def schedule_product(
+    sch: s_tir.Schedule, op: ProductOperator, target: Target, knobs: ProductKnobs
+) -> None:
     tiling = product_knobs.tiling_of(op, target, knobs)
     sch.reverse_compute_inline("dst")
-    inline(sch, "image", "origin", "started", "scaled")
+    inline(sch, ConvolutionBlocks.named().image, BLOCKS.origin, BLOCKS.started, BLOCKS.scaled)
     _prepare_offsets(sch, target)
     _arrange_rhs(sch, tiling)
 
     step, chunk, term = _sum_in_registers(sch, _bind_tiles(sch, tiling, knobs), tiling, knobs)
 
-    lhs, rhs = sch.get_sblock("lhs"), sch.get_sblock("rhs")
+    lhs, rhs = sch.get_sblock(BLOCKS.lhs), sch.get_sblock(BLOCKS.rhs)
     if knobs.pack_rhs:
         map_elements(sch, rhs, target)
-        rhs = _copy_of(sch, "rhs", "global")
+        rhs = _copy_of(sch, BLOCKS.rhs, "global")
     for operand in (lhs, rhs):
         sch.set_scope(operand, 0, "shared" if knobs.local_memory else "local")
     if knobs.local_memory:
         _transpose_lhs(sch, tiling)
-        for name in ("lhs", "rhs"):
+        for name in (BLOCKS.lhs, BLOCKS.rhs):
             _load_term(sch, _copy_of(sch, name, "local"), term, tiling)
         _fetch_lhs(sch, lhs, step, tiling, knobs)
         _fetch_rhs(sch, rhs, step, tiling, knobs)
@@ -67,9 +69,9 @@ def schedule_product(sch: s_tir.Schedule, op: Any, target: Target, knobs: Produc
         vectorize_tile(sch, pack(sch, lhs, chunk), _lanes(tiling))
         _load_term(sch, rhs, term, tiling)
 
-    sch.decompose_reduction("product", step)
+    sch.decompose_reduction(BLOCKS.product, step)
     if tiling.depth_block:
-        sch.decompose_reduction("total", sch.get_loops("total")[3])
+        sch.decompose_reduction(BLOCKS.total, sch.get_loops(BLOCKS.total)[3])
 
 
 DEFAULT = Schedule(
@@ -93,12 +95,13 @@ def _lanes(tiling: Tiling) -> int:
 
 def _prepare_offsets(sch: s_tir.Schedule, target: Target) -> None:
     """Kernels for what zero points and per-channel scales call for. Those of constants run once."""
-    for name, abreast in (("column_sums", 32), ("row_sums", 4)):
-        if has_block(sch, name):
+    blocks = ProductBlocks.within(sch.mod)
+    for name, abreast in ((blocks.column_sums, 32), (blocks.row_sums, 4)):
+        if name:
             _sum_apart(sch, name, abreast, target)
-    if has_block(sch, "start"):
-        map_elements(sch, "start", target)
-    inline(sch, *(f"{table}_by_column" for table in ("left_shifts", "multipliers", "exponents")))
+    if blocks.start:
+        map_elements(sch, blocks.start, target)
+    inline(sch, *BLOCKS.by_column.values())
 
 
 def _sum_apart(sch: s_tir.Schedule, block: str, abreast: int, target: Target) -> None:
@@ -114,7 +117,9 @@ def _sum_apart(sch: s_tir.Schedule, block: str, abreast: int, target: Target) ->
     sch.reorder(sharer, segment, turn)
     sch.bind(group, "blockIdx.x")
     # Neighbours along x should read neighbouring bytes.
-    for loop, axis in zip((which, sharer), "xy" if block == "column_sums" else "yx", strict=True):
+    for loop, axis in zip(
+        (which, sharer), "xy" if block == BLOCKS.column_sums else "yx", strict=True
+    ):
         sch.bind(loop, f"threadIdx.{axis}")
 
 
@@ -125,13 +130,13 @@ def _arrange_rhs(sch: s_tir.Schedule, tiling: Tiling) -> None:
     def order(b: Expr, q: Expr, s: Expr, u: Expr, j: Expr, d: Expr) -> tuple[Expr, ...]:
         return b, q, s, u, d // word, j // unit, j % unit, d % word
 
-    sch.transform_layout("rhs", ("write", 0), order)
-    sch.transform_block_layout("rhs", order)
+    sch.transform_layout(BLOCKS.rhs, ("write", 0), order)
+    sch.transform_block_layout(BLOCKS.rhs, order)
 
 
 def _bind_tiles(sch: s_tir.Schedule, tiling: Tiling, knobs: ProductKnobs) -> Loop:
-    """Give each work-item its part of "result". Returns the loop over the definition's tiles."""
-    batch, *axes = sch.get_loops("result")
+    """Give each work-item its part of the result. Returns the loop over the definition's tiles."""
+    batch, *axes = sch.get_loops(BLOCKS.result)
     parts = []
     for axis, tile, unit, items in zip(axes, knobs.tile, tiling.unit, knobs.group, strict=False):
         if knobs.local_memory:
@@ -158,15 +163,15 @@ def _sum_in_registers(
     sch: s_tir.Schedule, home: Loop, tiling: Tiling, knobs: ProductKnobs
 ) -> list[Loop]:
     """Put the depth outside the tile. Returns the loops of steps, of vectors, and of terms."""
-    sch.set_scope("product", 0, "local")
+    sch.set_scope(BLOCKS.product, 0, "local")
     if tiling.depth_block:  # F16 sums are added up in F32 before they grow too inexact
-        sch.set_scope("total", 0, "local")
-        *outer, segment, block = pack(sch, "total", home)
+        sch.set_scope(BLOCKS.total, 0, "local")
+        *outer, segment, block = pack(sch, BLOCKS.total, home)
         sch.reorder(segment, block, *outer)
         vectorize_tile(sch, outer, VECTOR_BYTES)
-        *tile, step, d = pack(sch, "product", block)
+        *tile, step, d = pack(sch, BLOCKS.product, block)
     else:
-        *tile, segment, unit, d = pack(sch, "product", home)
+        *tile, segment, unit, d = pack(sch, BLOCKS.product, home)
         step = sch.fuse(segment, unit)
     if knobs.local_memory:
         *outer, r, c = tile
@@ -190,10 +195,10 @@ def _sum_in_registers(
 
 
 def _copy_of(sch: s_tir.Schedule, operand: str, scope: str) -> Block:
-    """A new stage between an operand and "product"."""
-    names = [region.source.name for region in sch.get(sch.get_sblock("product")).reads]
+    """A new stage between an operand and the product."""
+    names = [region.source.name for region in sch.get(sch.get_sblock(BLOCKS.product)).reads]
     index = next(n for n, name in enumerate(names) if name.startswith(operand))
-    return sch.cache_read("product", index, scope)
+    return sch.cache_read(BLOCKS.product, index, scope)
 
 
 def _transpose_lhs(sch: s_tir.Schedule, tiling: Tiling) -> None:
@@ -201,11 +206,11 @@ def _transpose_lhs(sch: s_tir.Schedule, tiling: Tiling) -> None:
     fetch's stores over the banks of local memory."""
     word = _word(tiling)
     sch.transform_layout(
-        "lhs",
+        BLOCKS.lhs,
         ("write", 0),
         lambda b, p, s, u, i, g, r, d: (b, p, s, u, g, d // word, i, r, d % word),
     )
-    sch.storage_align("lhs", 0, axis=5, factor=_BANKS * word, offset=LANES * word)
+    sch.storage_align(BLOCKS.lhs, 0, axis=5, factor=_BANKS * word, offset=LANES * word)
 
 
 def _load_term(sch: s_tir.Schedule, block: Block, term: Loop, tiling: Tiling) -> None:

@@ -1,14 +1,15 @@
 """The knobs of the GEMM core on OpenCL: their defaults, their space, and the layout they imply."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.matmul.product import Extents, Tiling, Unit
+from tvm_acl.ops.matmul.gemm import GEMM
+from tvm_acl.ops.matmul.layout import Extents, Tiling, Unit
+from tvm_acl.ops.matmul.product import ProductOperator
 from tvm_acl.schedules.opencl.steps import gpu_of, power_of_two_from, power_of_two_up_to
 from tvm_acl.schedules.schedule import Job, Space
 
@@ -44,9 +45,9 @@ class ProductKnobs:
     """Copy the right operand into the order in which it is read, with a kernel of its own."""
 
 
-def default_knobs(job: Job) -> ProductKnobs:
+def default_knobs(job: Job[ProductOperator]) -> ProductKnobs:
     gpu, extents, (lhs, _) = gpu_of(job.target), job.op.extents, factors(job.op)
-    pack_rhs = job.op.name != "gemm" or list(job.op.inputs)[1] in job.constants
+    pack_rhs = not isinstance(job.op, GEMM) or list(job.op.inputs)[1] in job.constants
     if gpu.family == "mali":
         columns = 8 if lhs.dtype.is_float and lhs.dtype.size == 2 else 4
         tile = _fitted((4, columns), extents)
@@ -68,11 +69,11 @@ def default_knobs(job: Job) -> ProductKnobs:
     return ProductKnobs(True, tile, group, depth, True, pack_rhs)
 
 
-def knob_space(job: Job) -> Space:
+def knob_space(job: Job[ProductOperator]) -> Space:
     default, extents, most = default_knobs(job), job.op.extents, gpu_of(job.target).work_items
     tiles = [(4, 4), (8, 4), (8, 8), (16, 8), (4, 8), (2, 4), (1, 4)]
     groups = [(8, 16), (16, 16), (8, 8), (16, 8), (16, 4), (4, 16), (8, 4)]
-    options: dict[str, list[Any]] = {
+    options: dict[str, list[object]] = {
         "tile": [_fitted(tile, extents) for tile in tiles],
         "group": [_narrowed(group, default.tile, extents, most) for group in groups],
         "depth": [_depth(job.op, n) for n in (default.depth // 2, default.depth * 2)],
@@ -83,7 +84,7 @@ def knob_space(job: Job) -> Space:
     return {name: [*dict.fromkeys([getattr(default, name), *x])] for name, x in options.items()}
 
 
-def tiling_of(op: Any, target: Target, knobs: ProductKnobs) -> Tiling:
+def tiling_of(op: ProductOperator, target: Target, knobs: ProductKnobs) -> Tiling:
     """With local memory, a tile of the definition is a work-group's. Each of its units holds up to
     4 by 4 sums of every work-item, so that neighbours read neighbouring vectors."""
     _check(op, knobs)
@@ -102,12 +103,12 @@ def tiling_of(op: Any, target: Target, knobs: ProductKnobs) -> Tiling:
     return Tiling(rows * down, columns * across, unit, operands, operands, sums, depth_block=block)
 
 
-def factors(op: Any) -> tuple[TensorInfo, TensorInfo]:
+def factors(op: ProductOperator) -> tuple[TensorInfo, TensorInfo]:
     lhs, rhs, *_ = op.inputs.values()
     return lhs, rhs
 
 
-def _check(op: Any, knobs: ProductKnobs) -> None:
+def _check(op: ProductOperator, knobs: ProductKnobs) -> None:
     for name, most in (("tile", 16), ("group", 1024)):
         sizes = parse.integers(f"knob {name}", getattr(knobs, name), 1, most)
         require(
@@ -121,7 +122,7 @@ def _check(op: Any, knobs: ProductKnobs) -> None:
     )
 
 
-def _depth(op: Any, wanted: int) -> int:
+def _depth(op: ProductOperator, wanted: int) -> int:
     """The largest, up to `wanted`, that adds no more than a quarter in zeros."""
     least = 1 if factors(op)[0].dtype.is_float else DOT
     depth, needed = min(max(least, wanted), _HALF_TERMS), op.extents.depth

@@ -1,6 +1,7 @@
 from tvm import s_tir
 
 from tvm_acl.core.target import Target
+from tvm_acl.ops.movement.space_batch import FAULT
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.schedules.common.space_batch import grid_of_batch
 from tvm_acl.schedules.opencl.elementwise.by_vector import elementwise, vector_lanes
@@ -13,7 +14,7 @@ def schedule_space_to_batch(
     sch: s_tir.Schedule, op: SpaceToBatch, target: Target, block: str
 ) -> None:
     """Each work-item fetches one element of `dst`."""
-    inline(sch, "fault")
+    inline(sch, FAULT)
     bind_window(sch, block, op.window, target)
 
 

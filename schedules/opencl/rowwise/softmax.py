@@ -19,7 +19,8 @@ from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.ops.classic import softmax_kernels
 from tvm_acl.ops.indexing import Expr
-from tvm_acl.ops.rowwise.softmax import RowLayout, Softmax
+from tvm_acl.ops.rowwise.softmax import BLOCKS, RowLayout, Softmax
+from tvm_acl.ops.rowwise.softmax_rows import partial_blocks
 from tvm_acl.schedules.opencl.steps import (
     bind_window,
     bind_work_items,
@@ -48,22 +49,22 @@ class Knobs:
 
 
 def schedule_softmax(sch: s_tir.Schedule, op: Softmax, target: Target, knobs: Knobs) -> None:
-    sch.compute_inline("result")
+    sch.compute_inline(BLOCKS.result)
     row, position = _by_row(sch, op, "dst")
     row = _bind_rows(sch, row, target, knobs)
     fits = op.rows().length <= _REGISTERS * knobs.sharers
     _deal(sch, position, knobs, fits)
     if not fits:
-        inline(sch, "weights", "x")
+        inline(sch, BLOCKS.weights, BLOCKS.x)
     _reduce_row(sch, op, row, knobs, fits)
 
 
 def schedule_acl(sch: s_tir.Schedule, op: Softmax, target: Target, __: object) -> None:
     knobs = _acl_knobs(op, target)
-    inline(sch, "result", "weights", "x")
-    (sum_row, _), (tmp_row, _) = _by_row(sch, op, "sum"), _by_row(sch, op, "tmp")
+    inline(sch, BLOCKS.result, BLOCKS.weights, BLOCKS.x)
+    (sum_row, _), (tmp_row, _) = _by_row(sch, op, BLOCKS.sum), _by_row(sch, op, BLOCKS.tmp)
     row = _bind_rows(sch, sch.merge(tmp_row, sum_row), target, knobs)
-    one, position = (sch.get_loops(name)[-1] for name in ("sum", "tmp"))
+    one, position = (sch.get_loops(name)[-1] for name in (BLOCKS.sum, BLOCKS.tmp))
     _deal(sch, one, dataclasses.replace(knobs, lanes=1), False)
     _deal(sch, position, knobs, False)
     _reduce_row(sch, op, row, knobs, False)
@@ -72,7 +73,7 @@ def schedule_acl(sch: s_tir.Schedule, op: Softmax, target: Target, __: object) -
     vectorize_tile(sch, within, softmax_kernels.NORM_STEP)
 
 
-def _default_knobs(job: Job) -> Knobs:
+def _default_knobs(job: Job[Softmax]) -> Knobs:
     rows, gpu = job.op.rows(), gpu_of(job.target)
     lanes = min(4, power_of_two_up_to(rows.length)) if rows.inner == 1 else 1
     # Interleaved rows already give neighbouring work-items neighbouring elements.
@@ -86,7 +87,7 @@ def _default_knobs(job: Job) -> Knobs:
     return Knobs(min(sharers, most), 2 * lanes if streams else lanes)
 
 
-def _space(job: Job) -> Space:
+def _space(job: Job[Softmax]) -> Space:
     default, most = _default_knobs(job), gpu_of(job.target).work_items
     sharers = [n for n in (default.sharers, 32, 64, 128, 256, 16, 1) if n <= most]
     lanes = [default.lanes, 4, 8, 2, 1]
@@ -151,14 +152,14 @@ def _deal(sch: s_tir.Schedule, loop: Loop, knobs: Knobs, unroll: bool) -> Loop:
 
 def _reduce_row(sch: s_tir.Schedule, op: Softmax, row: Loop, knobs: Knobs, fits: bool) -> None:
     """Bring every stage that is left under the loop `row`, last first."""
-    _each_for_itself(sch, row, "normaliser")
-    _fold(sch, "total", row, knobs, fits)
+    _each_for_itself(sch, row, BLOCKS.normaliser)
+    _fold(sch, BLOCKS.total, row, knobs, fits)
     if fits:
-        _hold(sch, "weights", row, knobs)
-    _each_for_itself(sch, row, "max")
-    _fold(sch, "top", row, knobs, fits)
+        _hold(sch, BLOCKS.weights, row, knobs)
+    _each_for_itself(sch, row, BLOCKS.max)
+    _fold(sch, BLOCKS.top, row, knobs, fits)
     if fits:
-        _hold(sch, "x", row, knobs)
+        _hold(sch, BLOCKS.x, row, knobs)
 
 
 def _each_for_itself(sch: s_tir.Schedule, row: Loop, name: str) -> None:
@@ -184,7 +185,7 @@ def _hold(sch: s_tir.Schedule, name: str, row: Loop, knobs: Knobs) -> None:
 
 def _fold(sch: s_tir.Schedule, name: str, row: Loop, knobs: Knobs, unroll: bool) -> None:
     """The stages of `Rows.reduce`: loops within a work-item, then narrowings across the group."""
-    stages = [sch.get_sblock(f"{name}_{n}") for n in range(64) if has_block(sch, f"{name}_{n}")]
+    stages = [sch.get_sblock(block) for block in partial_blocks(sch.mod, name)]
     levels = [block for block in stages if sch.get(block).init is not None]
     _each_for_itself(sch, row, name)
     scope = "shared" if knobs.sharers > 1 else "local"

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,12 @@ from tests.ops.matmul.test_gemm import gemms
 from tests.ops.matmul.test_gemmlowp import products
 from tests.ops.sliding.test_gemm_convolution import convolutions
 from tests.support import strategies
-from tvm_acl.schedules.cpu.matmul.product_knobs import usable_instructions
+from tvm_acl.compiler.export.c_library.archive import packed_constants
+from tvm_acl.ops.indexing import stage
+from tvm_acl.ops.matmul.product import Product, ProductBlocks, matrices_as
+from tvm_acl.schedules.cpu.isa import isa_of
+from tvm_acl.schedules.cpu.matmul.product import DEFAULT, schedule_core
+from tvm_acl.schedules.cpu.matmul.product_knobs import instruction_of, usable_instructions
 
 OPERATORS = {
     "gemm": gemms(),
@@ -109,3 +115,51 @@ def test_a_users_schedule_may_choose_the_packed_layout(harness):
     harness.check(op, constants=["b"], schedule=packed)
     with pytest.raises(acl.ValidationError, match="6 columns must be a multiple of 4"):
         dataclasses.replace(tiling, columns=6)
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-a76"])
+def test_tiles_of_any_size_read_one_packing(harness, target):
+    """Five panels, so that the last tile of two or three reaches past them."""
+    panel, packed = isa_of(acl.Target.parse(target)).lanes("float32"), set()
+    b = acl.TensorInfo((13, 5 * panel - 1), "f32")
+    for rows, spanned in ((1, 3), (9, 2), (9, 1)):
+        op = acl.GEMM(acl.TensorInfo((rows, 13), "f32"), b)
+        knobs = {"tile": (min(rows, 4), spanned * panel), "panel": panel}
+        knobs["instruction"] = next(iter(usable_instructions(op, acl.Target.parse(target))))
+        harness.check(op, target, constants=["b"], knobs=knobs)
+        values = {"b": np.arange(b.total_size // 4, dtype="float32").reshape(b.shape)}
+        module = acl.build(op, target, constants=values, knobs=knobs)
+        packed.add(packed_constants(module._code, values))
+    assert len(packed) == 1
+
+
+def test_two_products_share_a_function():
+    """Each is defined, and then scheduled, under a prefix of its own."""
+    target = acl.Target.parse("host")
+    first = acl.GEMM(acl.TensorInfo((9, 7), "f32"), acl.TensorInfo((7, 20), "f32"))
+    knobs = DEFAULT.knobs_for(acl.Job(first, target, frozenset("b")), {"block_columns": 0})
+    tiling = DEFAULT.layout(first, target, knobs)
+
+    @dataclasses.dataclass(frozen=True)
+    class Twice(acl.GEMM):
+        def _define(self, tensors, layout, name):
+            def product(prefix):
+                blocks = ProductBlocks.named(prefix)
+                lhs, rhs = (
+                    lambda _, i, __, k: tensors["a"](i, k),
+                    lambda _, __, k, j: tensors["b"](k, j),
+                )
+                sums = Product(self.extents, lhs, rhs, blocks=blocks).sums("float32", tiling)
+                return matrices_as(f"{prefix}dst", self.dst.shape, self.extents, sums, blocks)
+
+            one, other = product("one_"), product("other_")
+            return stage(name, self.dst.shape, lambda *i: one(*i) + other(*i))
+
+    def both(sch, op, target, _):
+        instruction = instruction_of(op, target, knobs)
+        for prefix in ("one_", "other_"):
+            core = isa_of(target), instruction, tiling, knobs
+            schedule_core(sch, *core, f"{prefix}dst", prefix=prefix)
+
+    module = acl.build(Twice(first.a, first.b), schedule=acl.Schedule("both", both))
+    assert (module(np.ones((9, 7), "float32"), np.ones((7, 20), "float32")) == 14).all()

@@ -1,0 +1,88 @@
+"""The sizes of a product, how its right operand is packed, and how its sums are tiled."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tvm_acl.core import parse
+from tvm_acl.core.errors import require
+
+
+class Extents(NamedTuple):
+    """The sum runs over `segments` stretches, each of `depth` elements adjacent in memory."""
+
+    batches: int
+    rows: int
+    columns: int
+    depth: int
+    segments: int = 1
+
+    @property
+    def terms(self) -> int:
+        return self.segments * self.depth
+
+
+class Unit(NamedTuple):
+    """The small product that one instruction adds to one vector of sums."""
+
+    rows: int
+    columns: int
+    depth: int
+
+
+class Packing(NamedTuple):
+    """The right operand in memory, and nothing else: whatever tile reads it, it is the same."""
+
+    columns: int
+    """In each panel."""
+    depth: int
+    """The elements of a column that are adjacent: one unit's."""
+    dtype: str
+    run: int = 1
+    """Zeros fill the depth up to a multiple of this many units."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The layout of a product: tiles of `rows` by `columns` sums, made of units.
+
+    Operands are padded to whole tiles, so the sums need no edge cases.
+    """
+
+    rows: int
+    columns: int
+    unit: Unit
+    lhs_type: str
+    rhs_type: str
+    sum_type: str
+    step: int = 1
+    """The units of depth that one load of the left operand brings."""
+    depth_block: int = 0
+    """If set, tiles sum this many steps at a time, and their sums are added up in 32 bits."""
+    spread_start: bool = False
+    """Store a bias once for each row of a tile: a load is cheaper than a move between registers."""
+    along_depth: bool = False
+    """Keep a sum for each element of a unit's depth, and fold them at the end. For few columns."""
+    panel: int = 0
+    """The columns in a panel of the packed right operand, if a tile is to span several."""
+
+    def __post_init__(self) -> None:
+        unit = parse.integers("unit", self.unit, 1)
+        require(len(unit) == 3, f"unit must be (rows, columns, depth), not {unit}")
+        object.__setattr__(self, "unit", Unit(*unit))
+        for name, each in zip(("rows", "columns"), unit, strict=False):
+            size = parse.integer(name, getattr(self, name), 1)
+            require(size % each == 0, f"a tile's {size} {name} must be a multiple of {each}")
+        panel = parse.integer("panel", self.panel, 0)
+        require(
+            not panel or self.columns % panel == panel % self.unit.columns == 0,
+            f"a panel of {panel} columns must divide the tile's {self.columns}, in whole units",
+        )
+
+    @property
+    def packing(self) -> Packing:
+        run = self.depth_block * self.step or 1
+        return Packing(self.panel or self.columns, self.unit.depth, self.rhs_type, run)
+
+    @property
+    def step_depth(self) -> int:
+        return self.step * self.unit.depth
