@@ -6,13 +6,14 @@ import json
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tvm
 from tvm.target import codegen
 
 from tvm_acl.core import cpu_features, parse
 from tvm_acl.core.errors import ValidationError, brief, require, unknown
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tools import HOST_ARCH
 
 KIB = 1024
@@ -22,6 +23,8 @@ BOARDS = {
     "raspberry-pi-5": "cortex-a76",
 }
 _BASELINE_CPU = {"aarch64": "generic", "x86_64": "x86-64"}
+_LINUX_ABIS = ("", "gnu", "gnueabi", "gnueabihf", "musl", "elf", "unknown")
+_NO_VENDOR = ("", "unknown", "pc")
 # LLVM emits these unasked for cores that have them, or that it wrongly believes to: a Raspberry
 # Pi 4 has no AES. They are switched off, so that `features` is all that a module requires.
 _UNUSED_ON_AARCH64 = (
@@ -77,7 +80,7 @@ class Target:
     """For OpenCL. If None, `build` asks the device."""
 
     @classmethod
-    def parse(cls, spec: Any) -> "Target":
+    def parse(cls, spec: Given) -> "Target":
         """From a name, a classic `llvm -mtriple=...` string, a TVM target or its dict."""
         if isinstance(spec, Target):
             return spec
@@ -114,7 +117,7 @@ class Target:
         """What this CPU is taken to drive when no device can be asked."""
         return GPUS["mali" if self.arch == "aarch64" else "discrete"]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """TVM's options for this target. `parse` reads them back."""
         switches = [
             ("+" if feature in self.features else "-") + feature
@@ -123,7 +126,12 @@ class Target:
         if self.arch == "aarch64":
             switches += [f"-{feature}" for feature in _UNUSED_ON_AARCH64]
         triple = f"{self.arch}-linux-gnu"
-        cpu = {"kind": "llvm", "mtriple": triple, "mcpu": self.cpu, "mattr": switches}
+        cpu: dict[str, object] = {
+            "kind": "llvm",
+            "mtriple": triple,
+            "mcpu": self.cpu,
+            "mattr": switches,
+        }
         if not self.opencl:
             return cpu
         return {"kind": "opencl", "host": cpu} | dict(zip(_GPU_KEYS, self.gpu or (), strict=False))
@@ -174,13 +182,13 @@ def _host() -> Target:
     return Target(HOST_ARCH, cpu, cpu_features.host_features())
 
 
-def _classic_options(text: str) -> dict[str, Any]:
+def _classic_options(text: str) -> dict[str, Given]:
     try:
         kind, *words = shlex.split(text)
     except ValueError as error:
         raise ValidationError(f"target {brief(text)}: {error}") from None
     known = ("mtriple", "mcpu", "mattr", "device", "model", "keys", "num-cores")
-    options: dict[str, Any] = {"kind": kind.lower()}
+    options: dict[str, Given] = {"kind": kind.lower()}
     for word in words:
         key, _, value = word.lstrip("-").partition("=")
         key = parse.choice("target option", key, known)
@@ -188,13 +196,12 @@ def _classic_options(text: str) -> dict[str, Any]:
     return options
 
 
-def _from_options(options: Mapping[str, Any]) -> Target:
+def _from_options(options: Mapping[str, Given]) -> Target:
     kind = parse.choice("target kind", options.get("kind"), ("llvm", "opencl"))
     if kind == "opencl":
         return _on_gpu(Target.parse(options.get("host") or "host"), options)
     triple, cpu = str(options.get("mtriple") or HOST_ARCH), str(options.get("mcpu") or "generic")
-    arch = triple.split("-")[0].replace("arm64", "aarch64")
-    require(arch in _BASELINE_CPU, f"mtriple {brief(triple)} is neither aarch64 nor x86_64")
+    arch = _arch_of(triple)
     if cpu == "native" and arch == HOST_ARCH:
         target = _host()
     elif cpu == "generic" or _is_core(arch, cpu):
@@ -205,7 +212,23 @@ def _from_options(options: Mapping[str, Any]) -> Target:
     return _switched(target, switches.split(",") if isinstance(switches, str) else switches)
 
 
-def _on_gpu(host: Target, options: Mapping[str, Any]) -> Target:
+def _arch_of(triple: str) -> str:
+    """A triple that names no system is taken for Linux."""
+    arch, *rest = triple.lower().replace("arm64", "aarch64").split("-")
+    require(arch in _BASELINE_CPU, f"mtriple {brief(triple)} is neither aarch64 nor x86_64")
+    if "linux" in rest:
+        foreign = [x for x in rest[rest.index("linux") + 1 :] if x not in _LINUX_ABIS]
+    else:
+        foreign = [x for x in rest if x not in _NO_VENDOR]
+    require(
+        not foreign,
+        f"mtriple {brief(triple)} is for {'-'.join(foreign)}; "
+        f"code is made only for 64-bit Linux, as in {arch}-linux-gnu",
+    )
+    return arch
+
+
+def _on_gpu(host: Target, options: Mapping[str, Given]) -> Target:
     family, items, memory = (options.get(key) for key in _GPU_KEYS)
     gpu = None
     if family:
@@ -255,5 +278,5 @@ def _all_features(arch: str) -> list[str]:
     return sorted(features)
 
 
-def _llvm(arch: str, **options: Any) -> tvm.target.Target:
+def _llvm(arch: str, **options: object) -> tvm.target.Target:
     return tvm.target.Target({"kind": "llvm", "mtriple": f"{arch}-linux-gnu", **options})
