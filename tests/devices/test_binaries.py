@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tvm_acl.core.errors import ToolError
+from tvm_acl.core.errors import DeviceError, ToolError
 from tvm_acl.core.tools import HOST_ARCH, Tool
 from tvm_acl.devices import binaries
 from tvm_acl.devices.address import open_link
@@ -31,6 +31,27 @@ def test_simultaneous_builds_leave_one_whole_server(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")  # no compiler from here on
     with open_link("local") as link:
         assert link.machine.arch == HOST_ARCH
+
+
+def test_files_that_are_lost_are_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVM_ACL_CACHE", str(tmp_path))
+    binaries.server_folder(HOST_ARCH), binaries.probe(HOST_ARCH)
+    for path in list(tmp_path.glob("devices/*/*")):
+        path.unlink()
+    assert binaries.probe(HOST_ARCH).is_file()
+    (binaries.server_folder(HOST_ARCH) / "libtvm_ffi.so").write_bytes(b"")
+    with open_link("local") as link:
+        assert link.machine.arch == HOST_ARCH
+
+
+def test_a_server_with_a_noexec_tmpdir_is_told_so():
+    said = "Error caught from RPC call: /tmp/x.so: failed to map segment from shared object"
+    with (
+        open_link("local") as link,
+        pytest.raises(DeviceError, match=r"TMPDIR.*noexec"),
+        link.watch(),
+    ):
+        raise RuntimeError(said)
 
 
 def test_wheels_that_cannot_be_had_are_named(tmp_path, monkeypatch):

@@ -36,6 +36,13 @@ def test_a_board_is_recognised_and_gets_the_server_once(bare_board):
     assert not list(bare_board.tmp.iterdir())
 
 
+def test_a_file_that_the_board_has_lost_is_sent_again(board):
+    open_link(board.spec).close()
+    (installed(board)[0] / "libtvm_ffi.so").unlink()
+    with open_link(board.spec) as link:
+        assert link.emulated
+
+
 def test_a_cut_copy_installs_nothing(bare_board):
     cut_short = f"exec {shutil.which('head')} -c 3000000"
     with bare_board.program("head", cut_short), pytest.raises(DeviceError, match="tar"):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -24,6 +24,8 @@ _LIBRARIES = {
     "apache-tvm": "tvm/lib/libtvm_runtime.so",
     "apache-tvm-ffi": "tvm_ffi/lib/libtvm_ffi.so",
 }
+_RUNTIME_FILES = tuple(Path(library).name for library in _LIBRARIES.values())
+SERVER_FILES = (*_RUNTIME_FILES, SERVER)
 _SERVER_FLAGS = (
     "-Wl,--no-as-needed,--allow-shlib-undefined,--wrap=__libc_start_main,-rpath,$ORIGIN",
     "-ltvm_runtime",
@@ -47,11 +49,11 @@ def server_folder(arch: str) -> Path:
     """A folder with `SERVER` and TVM's runtime: all that a board needs."""
 
     def build(folder: Path) -> None:
-        for library in runtime_folder(arch).iterdir():
-            shutil.copy(library, folder)
+        for library in _RUNTIME_FILES:
+            shutil.copy(runtime_folder(arch) / library, folder)
         _compile(arch, "server.c", folder / SERVER, f"-L{folder}", *_SERVER_FLAGS)
 
-    return _cached(server_name(arch), build)
+    return _cached(server_name(arch), SERVER_FILES, build)
 
 
 def probe(arch: str) -> Path:
@@ -60,7 +62,8 @@ def probe(arch: str) -> Path:
     def build(folder: Path) -> None:
         _compile(arch, "probe.c", folder / "probe.so", *_PROBE_FLAGS)
 
-    return _cached(f"probe-{arch}-{_digest('probe.c', *_PROBE_FLAGS)}", build) / "probe.so"
+    name = f"probe-{arch}-{_digest('probe.c', *_PROBE_FLAGS)}"
+    return _cached(name, ["probe.so"], build) / "probe.so"
 
 
 def runtime_folder(arch: str) -> Path:
@@ -73,7 +76,8 @@ def runtime_folder(arch: str) -> Path:
         else:
             _fetch_runtime(arch, folder)
 
-    return _cached("-".join(["runtime", arch, *map(metadata.version, _LIBRARIES)]), fill)
+    name = "-".join(["runtime", arch, *map(metadata.version, _LIBRARIES)])
+    return _cached(name, _RUNTIME_FILES, fill)
 
 
 def _fetch_runtime(arch: str, folder: Path) -> None:
@@ -104,18 +108,14 @@ def _digest(source: str, *flags: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
-def _cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """The folder appears whole or not at all; of two that build it at once, the first wins."""
+def _cached(name: str, files: Sequence[str], fill: Callable[[Path], None]) -> Path:
+    """A folder with `files`. Each appears whole or not at all, and is made again if it is lost."""
     folder = cache_dir("devices", name)
-    if not folder.is_dir():
+    if not all(path.is_file() and path.stat().st_size for path in map(folder.joinpath, files)):
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-            draft = Path(scratch, name)
-            draft.mkdir()
-            fill(draft)
-            try:
-                os.rename(draft, folder)
-            except OSError:
-                if not folder.is_dir():
-                    raise
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as draft:
+            fill(Path(draft))
+            folder.mkdir(exist_ok=True)
+            for file in files:
+                os.replace(Path(draft, file), folder / file)
     return folder

@@ -53,6 +53,8 @@ def _load_probe(name: str, session: rpc.RPCSession) -> tvm.runtime.Module:
                 raise
             if "wrong ELF class" in complaint:
                 raise DeviceError(f"{name} runs a 32-bit OS; tvm-acl needs a 64-bit one") from None
+            if "noexec" in complaint:
+                raise DeviceError(f"{name}: {complaint}") from None
             if "TVMFFI" in complaint:
                 raise mismatch(name, "it lacks tvm-ffi") from None
     raise missing_tool or DeviceError(f"{name} is neither aarch64 nor x86-64 Linux: {complaint}")

@@ -21,7 +21,10 @@ _MAX_GREETING_BYTES = 1 << 16
 
 def remote_message(error: BaseException) -> str:
     """What the server said, if it is the server that raised `error`."""
-    return str(error).partition("Error caught from RPC call:")[2].strip()
+    message = str(error).partition("Error caught from RPC call:")[2].strip()
+    if "failed to map segment" in message:
+        return "cannot load code from its TMPDIR; is that mounted noexec? Then name another folder"
+    return message
 
 
 def read_block(stream: socket.socket, size_format: str = "<i") -> bytes:

@@ -41,10 +41,12 @@ _INSTALL = """
     (mkdir -p "$cache" && draft=$(mktemp -d "$cache/.XXXXXX") || exit;
      discard() {{ rm -rf "$draft"; }}; trap discard EXIT; trap exit HUP PIPE TERM;
      head -c {size} | tar -xmf - -C "$draft" && test -x "$draft/$name/{server}" || exit;
-     mv "$draft/$name" "$cache" || test -x "$folder/{server}") || exit;
+     mkdir -p "$folder" && mv -f "$draft/$name"/* "$folder") || exit;
 """
 _RUN = """
-    test -x "$folder/{server}" || {{ echo "no server for arch=$arch bits=$bits" >&2; exit 1; }};
+    for file in {files}; do
+      test -s "$folder/$file" || {{ echo "no server for arch=$arch bits=$bits" >&2; exit 1; }};
+    done;
     exec env LD_LIBRARY_PATH="$folder${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" "$folder/{server}"
 """
 
@@ -52,7 +54,10 @@ _RUN = """
 class _SshChannel(ProcessChannel):
     def __init__(self, address: Address, timeout: float, script: str, size: int = 0) -> None:
         script = script.format(
-            name=binaries.server_name("$arch"), server=binaries.SERVER, size=size
+            name=binaries.server_name("$arch"),
+            server=binaries.SERVER,
+            files=" ".join(binaries.SERVER_FILES),
+            size=size,
         )
         command = [SSH.path(), f"-oConnectTimeout={math.ceil(timeout)}"]
         command += [f"-o{option}" for option in _OPTIONS]
@@ -100,7 +105,7 @@ def _install(address: Address, timeout: float, archive: bytes) -> ProcessChannel
 def _archive(arch: str) -> bytes:
     folder, buffer = binaries.server_folder(arch), io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
-        for path in sorted(folder.iterdir(), key=lambda path: path.name == binaries.SERVER):
+        for path in map(folder.joinpath, binaries.SERVER_FILES):
             entry = tarfile.TarInfo(f"{folder.name}/{path.name}")
             entry.size, entry.mode = path.stat().st_size, 0o755
             with path.open("rb") as content:
