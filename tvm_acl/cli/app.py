@@ -9,6 +9,7 @@ import typer
 import tvm_acl
 from tvm_acl.cli import output
 from tvm_acl.cli.build import build
+from tvm_acl.cli.cache import cache
 from tvm_acl.cli.doctor import doctor
 from tvm_acl.cli.explain import explain
 from tvm_acl.cli.run import run
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, build, tune, explain, doctor, serve):
+for command in (run, build, tune, explain, doctor, cache, serve):
     app.command()(command)
 
 

@@ -2,9 +2,11 @@
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Callable
 
 from tvm_acl.core.files import cache_dir, write_atomically
+from tvm_acl.runtime import cache
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -24,6 +26,7 @@ class Store:
                 content, digest = stored[:-_DIGEST_SIZE], stored[-_DIGEST_SIZE:]
                 if hashlib.sha256(content).digest() == digest:
                     self._files[name] = content
+                    os.utime(self._folder)  # trimming spares what was used last
         return self._files.get(name)
 
     def has(self, name: str) -> bool:
@@ -33,6 +36,7 @@ class Store:
         self._files[name] = content
         with contextlib.suppress(OSError):
             write_atomically(self._folder / name, content + hashlib.sha256(content).digest())
+            cache.count_write(len(content) + _DIGEST_SIZE)
         return content
 
     def get(self, name: str, make: Callable[[], bytes]) -> bytes:
