@@ -24,7 +24,7 @@ _HOMES = {
     "Job": "schedules.schedule",
     "Schedule": "schedules.schedule",
     "build": "compiler.build",
-    "load": "compiler.export.bundle",
+    "load": "compiler.export.load",
     "Module": "compiler.module",
     "connect": "devices.device",
     "tune": "tuning.search.tune",

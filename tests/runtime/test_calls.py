@@ -1,14 +1,19 @@
 """What a module accepts from its caller, and what it refuses."""
 
 import multiprocessing
+import os
 import pickle
+import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tvm_acl as acl
 from tvm_acl.oracle.data import random_inputs
+from tvm_acl.runtime import threads as pools
 
 SQUARE = acl.TensorInfo((40, 40), "f32")
 GEMM = acl.GEMM(SQUARE, SQUARE)
@@ -110,3 +115,41 @@ def test_a_forked_child_calls_after_its_parent_used_threads():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_short_lived_threads_leave_none_behind():
+    module, results = acl.build(GEMM, threads=2), []
+    own = pools._caller
+
+    def call_in_a_new_thread():
+        thread = threading.Thread(target=lambda: results.append((module(A, B), own.pool_size)))
+        thread.start()
+        thread.join()
+
+    call_in_a_new_thread()
+    before = len(os.listdir("/proc/self/task"))
+    for _ in range(40):
+        call_in_a_new_thread()
+    assert len(os.listdir("/proc/self/task")) < before + 10  # the last few may still be ending
+    assert [size for _, size in results] == [0] * 41
+    assert all(np.array_equal(result, module(A, B)) for result, _ in results)
+
+
+def test_a_thread_that_lasts_gets_its_own_pool(monkeypatch):
+    monkeypatch.setattr(pools, "_CALLS_TO_EARN_A_POOL", 2)
+    in_parallel = pools.in_parallel
+
+    def runs_here():
+        return [in_parallel(1, threading.get_ident) == threading.get_ident() for _ in range(3)]
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(runs_here).result() == [False, False, True]
+        with pytest.raises(ZeroDivisionError), ThreadPoolExecutor(1) as other:
+            other.submit(in_parallel, 1, lambda: 1 / 0).result()
+
+
+def test_no_code_runs_from_tmpdir_which_may_be_noexec(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    module = acl.build(GEMM)
+    np.testing.assert_allclose(module(A, B), A @ B, atol=1e-5)
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.export.write import export
 from tvm_acl.core import parse
 from tvm_acl.core.arrays import checked
 from tvm_acl.core.errors import DeviceError
@@ -101,9 +102,7 @@ class Module:
 
         With `embed`, the C library holds its constants, packed. Returns the directory.
         """
-        from tvm_acl.compiler.export.bundle import export  # which makes Modules in its turn
-
-        return export(self, Path(directory), name, embed)
+        return export(self._code, self._program, parse.path("directory", directory), name, embed)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Module cannot be pickled: export it, and acl.load it where it is needed")

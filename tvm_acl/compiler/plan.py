@@ -34,6 +34,10 @@ class Step:
     node: str
     """The graph node that it is part of."""
 
+    @property
+    def bases(self) -> tuple[Slot, ...]:
+        return tuple(dict.fromkeys(slot.base for slot in self.arguments))
+
 
 class Temporary(NamedTuple):
     name: str

@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import tvm
 import tvm_ffi
 
+from tvm_acl.core.files import file_in_memory
 from tvm_acl.core.tensor_info import TensorInfo, aligned_bytes
 from tvm_acl.runtime.executable import Executable, Program, check_status
 from tvm_acl.runtime.tensor import DeviceTensor
@@ -19,19 +20,14 @@ from tvm_acl.runtime.timing import Timing
 
 
 def load_library(library: tuple[str, bytes]) -> tvm.runtime.Module:
+    """It is unloaded with its last function."""
     suffix, content = library
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"module{suffix}")
-        path.write_bytes(content)
-        return tvm.runtime.load_module(str(path))
-
-
-def pack_constants(
-    module: tvm.runtime.Module, arrays: Iterable[np.ndarray], size: int
-) -> np.ndarray:
-    packed = aligned_bytes(max(1, size))
-    check_status(module["prepare"](*map(_address, arrays), packed))
-    return packed
+    with file_in_memory() as file, tempfile.TemporaryDirectory() as folder:
+        file.write_bytes(content)
+        # TVM goes by the suffix, and dlopen would take a reused name for the same library.
+        link = Path(folder, f"module{suffix}")
+        link.symlink_to(file)
+        return tvm_ffi.load_module(link, keep_module_alive=False)
 
 
 class HostExecutable(Executable):
@@ -39,8 +35,9 @@ class HostExecutable(Executable):
         super().__init__(program)
         self._module = load_library(program.library)
         self._function = self._module["run"]
-        constants = program.constants.values()
-        self._packed = _address(pack_constants(self._module, constants, program.packed_size))
+        self._packed = as_tensor(aligned_bytes(max(1, program.packed_size)))
+        constants = map(as_tensor, program.constants.values())
+        check_status(self._module["prepare"](*constants, self._packed))
         self._per_thread = threading.local()
         self._forms = [_form(info) for info in (*self._inputs.values(), *self._outputs.values())]
         self._plain = len(self._outputs) == 1 and not self._checked_nodes
@@ -102,12 +99,12 @@ class HostExecutable(Executable):
                 copy = info.allocate()
                 copy[...] = array
                 array = copy
-            arguments.append(array if array.flags.writeable else _address(array))
+            arguments.append(array if array.flags.writeable else as_tensor(array))
         return [*arguments, *outputs.values(), self._packed, self._scratch()]
 
     def _scratch(self) -> Any:
         if not hasattr(self._per_thread, "scratch"):
-            self._per_thread.scratch = _address(aligned_bytes(max(1, self._program.scratch_size)))
+            self._per_thread.scratch = as_tensor(aligned_bytes(max(1, self._program.scratch_size)))
         return self._per_thread.scratch
 
 
@@ -144,6 +141,6 @@ def _maker(info: TensorInfo) -> Callable[[], np.ndarray]:
     return info.allocate if any(info.padding) else partial(np.empty, info.shape, info.dtype.numpy)
 
 
-def _address(array: np.ndarray) -> Any:
+def as_tensor(array: np.ndarray) -> Any:
     """As a DLTensor. The plain DLPack protocol refuses a read-only array."""
     return tvm_ffi.from_dlpack(array.__dlpack__(max_version=(1, 0)))

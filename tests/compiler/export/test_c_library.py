@@ -224,3 +224,23 @@ def test_a_name_that_c_cannot_hold_is_refused(tmp_path, name):
 def test_any_texts_give_distinct_names():
     texts = [*HOSTILE, *HOSTILE, "X", "x_2", "stdint", "tvm-acl-pool"]
     assert len({checked_name(name).upper() for name in library_names(texts)}) == len(texts)
+
+
+STANDARD_HEADERS = """
+    assert complex ctype dirent dlfcn errno fcntl fenv float inttypes limits locale malloc math poll
+    pthread sched semaphore setjmp signal stdarg stdatomic stdbool stdio stdlib string threads time
+    unistd wchar sys/auxv sys/mman sys/socket sys/wait
+"""
+
+
+@pytest.mark.parametrize("arch", sorted({"aarch64", HOST_ARCH}))
+def test_no_name_hides_a_header_that_the_standard_ones_reach(arch):
+    names = [*STANDARD_HEADERS.split(), "arm_neon" if arch == "aarch64" else "immintrin"]
+    program = "".join(f"#include <{name}.h>\n" for name in names)
+    listing = c_compiler(arch).run("-D_GNU_SOURCE", "-M", "-xc", "-", stdin=program)
+    reached = set(re.findall(r"include/(\w+)\.h", listing))
+    assert {"stdio", "features", "strings"} <= reached
+    for name in reached:
+        with pytest.raises(acl.ValidationError, match="would hide"):
+            checked_name(name)
+    assert len({checked_name(name) for name in library_names(reached)}) == len(reached)

@@ -7,7 +7,7 @@ import pytest
 
 import tvm_acl as acl
 from tests.models.peers import assert_close, litert
-from tvm_acl.compiler.export import bundle
+from tvm_acl.compiler.export import bundle, load
 from tvm_acl.ops.graph import workload_file
 
 SAMPLES = Path(__file__).parents[2] / "data" / "formats"
@@ -31,7 +31,7 @@ def test_workload_files(version):
 @pytest.mark.parametrize("rebuilt", [False, True])
 def test_exports(version, rebuilt, monkeypatch):
     if rebuilt:
-        monkeypatch.setattr(bundle, "TVM_VERSION", "a later one")
+        monkeypatch.setattr(load, "TVM_VERSION", "a later one")
     module = acl.load(SAMPLES / f"export-{version}")
     assert (module.op, module.target.name) == (SAMPLE, "aarch64")
     a, (b, c) = np.arange(30, dtype=np.float32).reshape(5, 6), module.constants.values()
@@ -45,7 +45,7 @@ def test_exports(version, rebuilt, monkeypatch):
 @pytest.mark.parametrize("rebuilt", [False, True])
 def test_exports_of_models(version, rebuilt, monkeypatch):
     if rebuilt:
-        monkeypatch.setattr(bundle, "TVM_VERSION", "a later one")
+        monkeypatch.setattr(load, "TVM_VERSION", "a later one")
     module, x = acl.load(SAMPLES / f"export-{version}-model"), np.arange(-32, 32, dtype=np.int8)
     assert list(module.op.layers) == ["0.gemm_convolution", "1.fully_connected"]
     with acl.connect("qemu") as device:

@@ -7,7 +7,7 @@ import tvm_acl as acl
 from tests.compiler.export.programs import execute, link
 from tests.models.networks import classifier, residual_block
 from tests.models.peers import assert_close, onnxruntime
-from tvm_acl.compiler.export import bundle
+from tvm_acl.compiler.export import load
 from tvm_acl.oracle.data import random_inputs
 
 CLASSIFY = """\
@@ -75,7 +75,7 @@ def test_an_export_loads_without_the_file_or_the_importer(exported, monkeypatch,
     folder, image, want = exported
     monkeypatch.setitem(sys.modules, "onnx", None)
     if rebuilt:
-        monkeypatch.setattr(bundle, "TVM_VERSION", "a later one")
+        monkeypatch.setattr(load, "TVM_VERSION", "a later one")
     module = acl.load(folder)
     assert list(module.op.fallbacks.values()) == ["sigmoid"]
     assert_close(module(image=image), want)

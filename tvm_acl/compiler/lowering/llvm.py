@@ -1,20 +1,26 @@
 """Machine code for step functions, and the entry points through which TVM calls them."""
 
+import errno
+import os
+import resource
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import tvm
 from tvm import tirx
+from tvm.ir.transform import PassContext
 from tvm.tirx.build import codegen_build
 
 from tvm_acl.compiler.lowering import walk
 from tvm_acl.compiler.plan import Plan, Slot, Step
+from tvm_acl.core.files import file_in_memory
 from tvm_acl.core.target import Target
 
 Functions = Mapping[str, tirx.PrimFunc]
 
 _DATA, _BYTE_OFFSET = 1, 8
 """Fields of a DLTensor, for `tvm_struct_get`."""
+_ELF_OVERHEAD = 4096
+"""An object is no larger than its assembly and this."""
 
 
 def generate(target: Target, steps: Functions, entries: Functions) -> tvm.runtime.Module:
@@ -22,12 +28,28 @@ def generate(target: Target, steps: Functions, entries: Functions) -> tvm.runtim
     machine = target.to_tvm()
     machine = machine.with_host(machine)
     transform = tirx.transform
-    module = _module(entries, machine)
-    module = transform.LowerTVMBuiltin()(transform.MakePackedAPI()(module))
-    module.update(_module(steps, machine))
-    with machine:  # a primitive's lowering may ask for its features
-        module = transform.LowerIntrin()(module)
-    return codegen_build(module, machine)
+    with PassContext():
+        module = _module(entries, machine)
+        module = transform.LowerTVMBuiltin()(transform.MakePackedAPI()(module))
+        module.update(_module(steps, machine))
+        with machine:  # a primitive's lowering may ask for its features
+            module = transform.LowerIntrin()(module)
+        return codegen_build(module, machine)
+
+
+def object_file(module: tvm.runtime.Module) -> bytes:
+    """LLVM ends the process if a write fails, so it gets a file in memory, and one that fits."""
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    is_limited = limit != resource.RLIM_INFINITY
+    if is_limited and limit < len(module.inspect_source("asm")) + _ELF_OVERHEAD:
+        raise OSError(errno.EFBIG, f"{os.strerror(errno.EFBIG)}: ulimit -f allows {limit} bytes")
+    with file_in_memory() as path:
+        module.write_to_file(str(path), "o")
+        return path.read_bytes()
+
+
+def ir_text(module: tvm.runtime.Module) -> bytes:
+    return str(module.inspect_source("ll")).encode()
 
 
 def entry_points(plan: Plan) -> dict[str, tirx.PrimFunc]:
@@ -36,6 +58,11 @@ def entry_points(plan: Plan) -> dict[str, tirx.PrimFunc]:
         "prepare": _entry(plan.prepare_parameters, plan.prepare),
         "run": _entry(plan.run_parameters, plan.run),
     }
+
+
+def step_entries(steps: Sequence[Step]) -> dict[str, tirx.PrimFunc]:
+    """`SYMBOL_alone` takes a DLTensor for each of that step's `bases`."""
+    return {f"{step.symbol}_alone": _entry(step.bases, [step]) for step in steps}
 
 
 def _module(functions: Functions, machine: tvm.target.Target) -> tvm.IRModule:
@@ -50,7 +77,7 @@ def _module(functions: Functions, machine: tvm.target.Target) -> tvm.IRModule:
 def _entry(parameters: Sequence[Slot], steps: Sequence[Step]) -> tirx.PrimFunc:
     tensors = {slot.base: tirx.Var(f"arg{n}", "handle") for n, slot in enumerate(parameters)}
 
-    def address(slot: Slot) -> Any:
+    def address(slot: Slot) -> tvm.ir.Expr:
         tensor = tensors[slot.base]
         data = tirx.tvm_struct_get(tensor, 0, _DATA, "handle")
         offset = tirx.tvm_struct_get(tensor, 0, _BYTE_OFFSET, "int64")

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import tvm_acl
-from tvm_acl.compiler.code import TVM_VERSION, Code
+from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.key import TVM_VERSION
 from tvm_acl.compiler.module import Module
 from tvm_acl.compiler.recipe import Recipe
 from tvm_acl.compiler.subject import Subject

@@ -12,11 +12,16 @@ from tvm_acl.compiler.code import Code
 from tvm_acl.compiler.export.c_library.header import Interface
 from tvm_acl.compiler.export.c_library.source import source
 from tvm_acl.compiler.plan import PACKED, Slot
+from tvm_acl.core.tensor_info import aligned_bytes
 from tvm_acl.core.tools import archiver, c_compiler
-from tvm_acl.runtime.executable import Program
-from tvm_acl.runtime.host import load_library, pack_constants
+from tvm_acl.runtime.executable import Program, check_status
+from tvm_acl.runtime.host import as_tensor, load_library
 
 POOL_FILES = ("tvm_acl_pool.h", "tvm_acl_pool.c")
+
+_FUNCTIONS = ("supported", "prepare", "run")
+_INDEX_START = 68
+"""After the magic word of an archive, and the header of its first member."""
 
 
 def c_library(code: Code, program: Program, name: str, embed: bool) -> dict[str, bytes]:
@@ -54,15 +59,32 @@ def _make_object(arch: str, name: str, folder: Path) -> None:
     """
     flags = ("-O2", "-fPIC", "-fno-stack-protector", "-nostdlib", "-r")
     c_compiler(arch).run(*flags, "calls.c", "steps.o", "-o", "linked", cwd=folder)
-    public = (f"--keep-global-symbol={name}_{x}" for x in ("supported", "prepare", "run"))
+    public = (f"--keep-global-symbol={name}_{x}" for x in _FUNCTIONS)
     ar = archiver(arch)
     objcopy = dataclasses.replace(ar, program=ar.program.removesuffix("ar") + "objcopy")
     objcopy.run("--strip-debug", *public, "linked", f"{name}.o", cwd=folder)
 
 
 def packed_constants(code: Code, given: Mapping[str, np.ndarray]) -> bytes:
-    """What `prepare` would leave on the target. It only moves data, so this machine can run it."""
-    module = load_library(code.preparation_for_host())
-    constants = {**given, **code.recipe.own_constants}
-    arrays = [constants[name] for name in code.plan.constants]
-    return pack_constants(module, arrays, code.plan.size("packed")).tobytes()
+    """What `prepare` would leave on the target. It only moves data, so this machine can run it.
+
+    Its steps are called one by one: LLVM takes quadratic time over a function that holds them all.
+    """
+    packed = aligned_bytes(max(1, code.plan.size("packed")))
+    if code.plan.prepare:
+        module = load_library(code.preparation_for_host())
+        constants = {**given, **code.recipe.own_constants}
+        arrays = {Slot("constant", name): x for name, x in constants.items()} | {PACKED: packed}
+        for step in code.plan.prepare:
+            tensors = (as_tensor(arrays[slot]) for slot in step.bases)
+            check_status(module[f"{step.symbol}_alone"](*tensors))
+    return packed.tobytes()
+
+
+def is_our_archive(name: str, content: bytes) -> bool:
+    """Does its index list functions of the library `name`, and nothing else?"""
+    index = content[_INDEX_START:]
+    count = int.from_bytes(index[:4], "big")
+    symbols = index[4 + 4 * count :].split(b"\0", count)[:count]
+    ours = {f"{name}_{function}".encode() for function in _FUNCTIONS}
+    return f"{name}_supported".encode() in symbols and ours.issuperset(symbols)

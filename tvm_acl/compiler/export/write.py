@@ -1,0 +1,129 @@
+"""From a module's code to an export."""
+
+import dataclasses
+import io
+import json
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.export import bundle
+from tvm_acl.compiler.export.c_library.archive import POOL_FILES, c_library, is_our_archive
+from tvm_acl.compiler.export.c_library.header import SIGNATURE
+from tvm_acl.compiler.export.c_library.names import checked_name
+from tvm_acl.compiler.key import TVM_VERSION, stock_operators
+from tvm_acl.compiler.recipe import Choice
+from tvm_acl.core.errors import ValidationError, require
+from tvm_acl.core.files import write_atomically
+from tvm_acl.core.tools import HOST_ARCH, c_compiler
+from tvm_acl.runtime.executable import Program
+from tvm_acl.schedules.builtin import builtin
+
+_MANIFEST_START = re.compile(rb'\{\s*"format": \d+,\s*"tvm"')
+
+
+def export(code: Code, program: Program, directory: Path, name: str | None, embed: bool) -> Path:
+    recipe = code.recipe
+    name = checked_name(recipe.op.name if name is None else name)
+    require(not directory.is_file(), f"{directory} is a file; an export needs a directory")
+    suffix, library = program.library
+    arrays = io.BytesIO()
+    np.savez(arrays, *program.constants.values())
+    library_file, arrays_file = f"{name}.tvm{suffix}", f"{name}.constants.npz"
+    files = {library_file: library, arrays_file: arrays.getvalue()}
+    if recipe.target.opencl:
+        require(not embed, "embed is for the C library, which an OpenCL export does not have")
+    elif recipe.target.arch == HOST_ARCH and not c_compiler(HOST_ARCH).find():
+        warnings.warn(
+            "the export has no C library, which needs a C compiler: install gcc", stacklevel=3
+        )
+    else:
+        files |= c_library(code, program, name, embed)
+    pool = {file: files.pop(file) for file in POOL_FILES if file in files}
+    manifest = {
+        "format": bundle.FORMAT,
+        "tvm": TVM_VERSION,
+        "workload": recipe.op.to_dict(),
+        "target": recipe.target.to_dict(),
+        "threads": recipe.threads,
+        "schedules": list(map(_describe, recipe.choices, stock_operators(recipe))),
+        "constants": recipe.constants,
+        "program": {
+            "library": library_file,
+            "arrays": arrays_file,
+            "constants": list(program.constants),
+            "packed_size": program.packed_size,
+            "scratch_size": program.scratch_size,
+            "threads": program.threads,
+        },
+    }
+
+    for file in (name + bundle.MANIFEST, *files):
+        require(
+            _may_replace(directory / file, name),
+            f"{directory / file} is not from an export, and would be lost; "
+            "choose another name or directory",
+        )
+    stale = [x for x in _earlier_files(directory, name) if x.name not in files]
+    for file, content in pool.items():
+        _add_pool_file(directory / file, content)
+    bundle.write(directory, name, manifest, files)
+    for path in stale:
+        path.unlink(missing_ok=True)
+    return directory
+
+
+def _describe(choice: Choice, is_stock: bool) -> dict[str, object]:
+    """A built-in schedule goes by the name that `build` takes.
+
+    The workload of a user's operator does not say what it does, so no schedule may rebuild it.
+    """
+    job, name = choice.job, choice.schedule.name
+    is_builtin = is_stock and choice.is_builtin
+    if is_builtin:
+        name = "default" if choice.schedule is builtin(job.op, job.target) else "acl"
+    knobs = json.loads(json.dumps(dataclasses.asdict(choice.knobs), default=repr))
+    entry = {"name": name, "builtin": is_builtin, "knobs": knobs}
+    return entry if is_stock else entry | {"own_operator": True}
+
+
+def _may_replace(path: Path, name: str) -> bool:
+    """Is nothing there, or a file of an earlier export, even a damaged one?"""
+    if not path.is_file():
+        return not path.exists()
+    if path.stat().st_size == 0:
+        return True
+    if path.suffix == ".a":
+        return is_our_archive(name, path.read_bytes())
+    if path.suffix == ".h":
+        return _is_our_header(path)
+    # The rest bear no mark of their own.
+    manifest = path.with_name(name + bundle.MANIFEST)
+    if manifest.is_file():
+        return bool(_MANIFEST_START.match(manifest.read_bytes()))
+    return _is_our_header(path.with_name(f"{name}.h"))
+
+
+def _is_our_header(path: Path) -> bool:
+    return path.is_file() and SIGNATURE.encode() in path.read_bytes()
+
+
+def _earlier_files(directory: Path, name: str) -> list[Path]:
+    try:
+        listed = bundle.contents(directory, name)[1:]
+    except (OSError, ValidationError):
+        return []
+    return [x for x in directory.iterdir() if x.name in listed and _may_replace(x, name)]
+
+
+def _add_pool_file(path: Path, content: bytes) -> None:
+    """Exports share it, and it is the user's to edit."""
+    if not path.exists() or path.stat().st_size == 0:
+        write_atomically(path, content)
+    elif path.read_bytes() != content:
+        warnings.warn(
+            f"{path} differs from ours, and is kept: delete it for a new one", stacklevel=4
+        )
