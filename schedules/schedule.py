@@ -10,8 +10,8 @@ from tvm import s_tir
 from typing_extensions import TypeVar
 
 from tvm_acl.core import parse
-from tvm_acl.core.errors import ValidationError, brief, require
-from tvm_acl.core.graph import Layout, Operation
+from tvm_acl.core.errors import ValidationError, WrongType, brief, require
+from tvm_acl.core.graph import Buildable, Layout, Operation
 from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 
@@ -67,9 +67,12 @@ class Schedule:
     def __post_init__(self) -> None:
         require(isinstance(self.name, str) and self.name, "a schedule needs a name")
         require(callable(self.apply), f"apply must be a function, not {brief(self.apply)}")
+        if self.layout is not None and not callable(self.layout):
+            raise WrongType(f"layout must be a function, not {brief(self.layout)}")
 
     def knobs_for(self, job: Job, chosen: Given = None) -> Knobs:
         """The defaults, overridden by `chosen`: a mapping of some knobs, or all as a dataclass."""
+        parse.instance("job", job, Job)
         if isinstance(chosen, Mapping):
             job = dataclasses.replace(job, chosen=chosen)
         if isinstance(self.knobs, type):
@@ -93,9 +96,17 @@ class Schedule:
         return dataclasses.replace(defaults, **changes)
 
     def space_for(self, job: Job) -> Space:
-        return self.space(job) if callable(self.space) else self.space
+        space = self.space(job) if callable(self.space) else self.space
+        try:
+            return dict(space)
+        except (TypeError, ValueError):
+            raise WrongType(
+                f"space must map knobs to their values, not be {brief(space)}"
+            ) from None
 
     def scheduled(self, op: Operation, target: Target, knobs: Knobs) -> s_tir.Schedule:
+        require(isinstance(op, Buildable), f"{brief(op)} is not an operator")
+        parse.instance("target", target, Target)
         layout = self.layout(op, target, knobs) if self.layout else None
         sch = s_tir.Schedule(op.prim_func(layout))
         try:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tvm import s_tir
 
 from tvm_acl.core.window import Window
+from tvm_acl.schedules.arguments import step
 
 __all__ = [
     "extent", "has_block", "keep_whole", "pack", "register_tile", "share_outer", "split_by_window",
@@ -32,16 +33,19 @@ class WindowLoops(NamedTuple):
     """The elements of one step."""
 
 
+@step
 def extent(sch: s_tir.Schedule, loop: Loop) -> int:
     return int(sch.get(loop).extent)
 
 
+@step
 def has_block(sch: s_tir.Schedule, name: str) -> bool:
     return any(
         sch.get(block).name_hint == name for block in sch.get_child_blocks(_block(sch, "root"))
     )
 
 
+@step
 def split_by_window(
     sch: s_tir.Schedule, block: Block, window: Window, scales: Sequence[float] = ()
 ) -> WindowLoops:
@@ -61,6 +65,7 @@ def split_by_window(
     return WindowLoops(steps, within)
 
 
+@step
 def vectorize_tile(sch: s_tir.Schedule, loops: Sequence[Loop], lanes: int) -> None:
     """Straight-line code for nested loops: the last as vectors of `lanes`, the rest unrolled."""
     *unrolled, last = loops
@@ -72,6 +77,7 @@ def vectorize_tile(sch: s_tir.Schedule, loops: Sequence[Loop], lanes: int) -> No
     sch.vectorize(last)
 
 
+@step
 def pack(sch: s_tir.Schedule, block: Block, loop: Loop) -> list[Loop]:
     """Compute just the part of `block` that one iteration of `loop` needs. Returns its loops."""
     block = _block(sch, block)
@@ -79,6 +85,7 @@ def pack(sch: s_tir.Schedule, block: Block, loop: Loop) -> list[Loop]:
     return list(sch.get_loops(block)[-len(sch.get(block).iter_vars) :])
 
 
+@step
 def register_tile(
     sch: s_tir.Schedule, block: Block, loop: Loop, lanes: int, unroll: int = 1
 ) -> Loop:
@@ -99,11 +106,13 @@ def register_tile(
     return depth
 
 
+@step
 def share_outer(sch: s_tir.Schedule, loops: Sequence[Loop]) -> None:
     """Let the threads share the longest of these nested loops."""
     sch.parallel(max(loops, key=lambda loop: extent(sch, loop)))
 
 
+@step
 def keep_whole(sch: s_tir.Schedule, loop: Loop) -> None:
     """Keep one copy of a loop's body, conditions and all: smaller code, for where speed is moot."""
     sch.annotate(loop, KEEP_WHOLE, 1)

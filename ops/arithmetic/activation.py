@@ -22,12 +22,15 @@ def parse_activation(value: Given) -> Bounds | None:
         parse.is_sequence(value) and len(value) == 2,
         f"activation must be 'relu', 'relu6' or (low, high), not {brief(value)}",
     )
-    low, high = (
-        open_end if end is None or end == open_end else parse.real("an activation's bound", end)
-        for end, open_end in zip(value, (-math.inf, math.inf), strict=True)
-    )
+    low, high = _bound(value[0], -math.inf), _bound(value[1], math.inf)
     require(low <= high, f"activation's low bound {low} is above its high bound {high}")
     return None if (low, high) == (-math.inf, math.inf) else (low, high)
+
+
+def _bound(end: Given, open_end: float) -> float:
+    if end is None or (not parse.is_sequence(end) and end == open_end):
+        return open_end
+    return parse.real("an activation's bound", end)
 
 
 def activate(value: Expr, bounds: Bounds | None) -> Expr:

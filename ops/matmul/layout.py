@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import tvm
+
 from tvm_acl.core import parse
-from tvm_acl.core.errors import require
+from tvm_acl.core.errors import ValidationError, brief, require
 
 
 class Extents(NamedTuple):
@@ -72,6 +74,10 @@ class Tiling:
         for name, each in zip(("rows", "columns"), unit, strict=False):
             size = parse.integer(name, getattr(self, name), 1)
             require(size % each == 0, f"a tile's {size} {name} must be a multiple of {each}")
+        for name in ("lhs_type", "rhs_type", "sum_type"):
+            _check_type(name, getattr(self, name))
+        parse.integer("step", self.step, 1)
+        parse.integer("depth_block", self.depth_block, 0)
         panel = parse.integer("panel", self.panel, 0)
         require(
             not panel or self.columns % panel == panel % self.unit.columns == 0,
@@ -86,3 +92,11 @@ class Tiling:
     @property
     def step_depth(self) -> int:
         return self.step * self.unit.depth
+
+
+def _check_type(name: str, value: parse.Given) -> None:
+    parse.instance(name, value, str)
+    try:
+        tvm.DataType(value)
+    except ValueError:
+        raise ValidationError(f"{name} must be a type of TVM's, not {brief(value)}") from None

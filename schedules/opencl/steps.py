@@ -13,6 +13,7 @@ from tvm import s_tir
 
 from tvm_acl.core.target import Gpu, Target
 from tvm_acl.core.window import Window
+from tvm_acl.schedules.arguments import step
 from tvm_acl.schedules.steps import (
     Block,
     Loop,
@@ -38,6 +39,7 @@ splits it: after a ragged split, TVM could no longer tell what each work-item ne
 VECTOR_BYTES = 16
 
 
+@step
 def gpu_of(target: Target) -> Gpu:
     """The family, and the limits to keep to."""
     return target.gpu or target.usual_gpu
@@ -51,6 +53,7 @@ def power_of_two_from(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
+@step
 def inline(sch: s_tir.Schedule, *names: str) -> None:
     """Those of these blocks that the definition has."""
     for name in names:
@@ -58,6 +61,7 @@ def inline(sch: s_tir.Schedule, *names: str) -> None:
             sch.compute_inline(name)
 
 
+@step
 def bind_work_items(
     sch: s_tir.Schedule, loops: Sequence[Loop], target: Target, size: int = 0
 ) -> Loop:
@@ -73,6 +77,7 @@ def bind_work_items(
     return fused
 
 
+@step
 def bind_window(
     sch: s_tir.Schedule, block: Block, window: Window, target: Target, scales: Sequence[float] = ()
 ) -> tuple[Loop, list[Loop]]:
@@ -84,6 +89,7 @@ def bind_window(
     return bind_work_items(sch, steps, target), within
 
 
+@step
 def map_elements(sch: s_tir.Schedule, block: Block, target: Target, lanes: int = 1) -> Loop:
     """Each work-item writes one vector along the last spatial axis, and runs any reduction for it.
 
@@ -101,6 +107,7 @@ def map_elements(sch: s_tir.Schedule, block: Block, target: Target, lanes: int =
     return item
 
 
+@step
 def bind_vectors(
     sch: s_tir.Schedule,
     loops: Sequence[Loop],
@@ -121,6 +128,7 @@ def bind_vectors(
     return item
 
 
+@step
 def reduce_privately(sch: s_tir.Schedule, block: Block, item: Loop, unroll: int = 1) -> None:
     """Keep the results of a reduction that one work-item needs in its registers.
 

@@ -13,7 +13,7 @@ from tvm_acl.compiler.code import Code
 from tvm_acl.compiler.export.write import export
 from tvm_acl.core import parse
 from tvm_acl.core.arrays import checked
-from tvm_acl.core.errors import DeviceError
+from tvm_acl.core.errors import DeviceError, WrongType, brief
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.runtime.executable import Executable, Program
@@ -95,13 +95,15 @@ class Module:
 
     def source(self, kind: str | None = None) -> str:
         """The generated code: "tir", or by default the target's own, "asm" or "opencl"."""
-        return self._code.source(kind)
+        return self._code.source(None if kind is None else parse.instance("kind", kind, str))
 
     def export(self, directory: str | Path, name: str | None = None, embed: bool = False) -> Path:
         """Write what `load` reads, and the C library `libNAME.a` with its header `NAME.h`.
 
         With `embed`, the C library holds its constants, packed. Returns the directory.
         """
+        if not isinstance(embed, int | np.integer | np.bool_):
+            raise WrongType(f"embed must be true or false, not {brief(embed)}")
         return export(self._code, self._program, parse.path("directory", directory), name, embed)
 
     def __reduce__(self) -> NoReturn:

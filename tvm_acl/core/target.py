@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import tvm
 from tvm.target import codegen
 
 from tvm_acl.core import cpu_features, parse
-from tvm_acl.core.errors import ValidationError, brief, require, unknown
+from tvm_acl.core.errors import ValidationError, WrongType, brief, require, unknown
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tools import HOST_ARCH
 
@@ -78,6 +78,16 @@ class Target:
     opencl: bool = False
     gpu: Gpu | None = None
     """For OpenCL. If None, `build` asks the device."""
+
+    def __post_init__(self) -> None:
+        """LLVM crashes on a core that is not text."""
+        if parse.instance("arch", self.arch, str) not in _BASELINE_CPU:
+            raise unknown("arch", self.arch, _BASELINE_CPU)
+        parse.instance("cpu", self.cpu, str)
+        if not isinstance(self.features, Set):
+            raise WrongType(f"features must be a set of names, not {brief(self.features)}")
+        if self.gpu is not None:
+            parse.instance("gpu", self.gpu, Gpu)
 
     @classmethod
     def parse(cls, spec: Given) -> "Target":
@@ -208,8 +218,12 @@ def _from_options(options: Mapping[str, Given]) -> Target:
         target = _core(arch, _BASELINE_CPU[arch] if cpu == "generic" else cpu)
     else:
         raise unknown(f"{arch} core", cpu, _cores(arch))
-    switches = options.get("mattr") or []
-    return _switched(target, switches.split(",") if isinstance(switches, str) else switches)
+    switches = [] if options.get("mattr") is None else options["mattr"]
+    if not isinstance(switches, Iterable):
+        raise WrongType(f"mattr must be text or a list, not {brief(switches)}")
+    return _switched(
+        target, filter(None, switches.split(",")) if isinstance(switches, str) else switches
+    )
 
 
 def _arch_of(triple: str) -> str:

@@ -1,10 +1,12 @@
 """ACL's execution windows. They keep ACL's order: x, the fastest dimension, comes first."""
 
+import numbers
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div, round_up
+from tvm_acl.core.errors import WrongType, brief, require
 from tvm_acl.core.tensor_info import MAX_RANK, TensorInfo, extents
 
 
@@ -30,17 +32,22 @@ class Window(tuple[Dimension, ...]):
     """The iteration space of a kernel: six dimensions, each `(start, end, step)`."""
 
     def __new__(cls, dimensions: Iterable[Iterable[int]] = ()) -> "Window":
-        given = [Dimension(*dimension) for dimension in dimensions]
+        try:
+            given = [Dimension(*parse.integers("a window's bound", [*x])) for x in dimensions]
+        except TypeError:
+            raise WrongType(
+                f"a window takes (start, end, step) for each dimension, not {brief(dimensions)}"
+            ) from None
         return super().__new__(cls, given + [Dimension()] * (MAX_RANK - len(given)))
 
     @classmethod
     def covering(cls, info: TensorInfo, steps: Steps = Steps()) -> "Window":  # noqa: B008
         """ACL's `calculate_max_window`: the whole tensor, each end rounded up to its step."""
-        sizes = extents(info.shape)
-        parse.integers("each step", steps, 1)
+        require(parse.instance("info", info, TensorInfo).shape, f"{info} needs a shape")
+        sizes, each = extents(info.shape), parse.integers("each step", steps, 1)
         return cls(
             (0, round_up(size, step), step)
-            for size, step in zip(sizes, (*steps, 1, 1, 1), strict=False)
+            for size, step in zip(sizes, (*each, 1, 1, 1), strict=False)
         )
 
     @property
@@ -56,6 +63,8 @@ class Window(tuple[Dimension, ...]):
         return self[2]
 
     def replace(self, axis: int, dimension: Dimension) -> "Window":
+        if not isinstance(axis, numbers.Integral):
+            raise WrongType(f"axis must be an integer, not {brief(axis)}")
         return Window((*self[:axis], dimension, *self[axis + 1 :]))
 
     def __repr__(self) -> str:

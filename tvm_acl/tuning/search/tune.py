@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 from tvm_acl.compiler.recipe import Recipe
 from tvm_acl.compiler.records import Log
 from tvm_acl.compiler.subject import Subject
 from tvm_acl.core import parse
-from tvm_acl.core.errors import brief, require
+from tvm_acl.core.errors import WrongType, brief, require
+from tvm_acl.core.graph import Buildable
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.devices.address import parse_address
 from tvm_acl.devices.device import Device, connect
@@ -21,14 +22,14 @@ from tvm_acl.tuning.search.task import Task
 
 
 def tune(
-    op: Any,
-    target: Any = "host",
+    op: Buildable,
+    target: Given = "host",
     *,
     device: str | Device | None = None,
     trials: int = 32,
     log: str | Path | None = None,
     constants: Iterable[str] | None = None,
-    schedule: Any = "auto",
+    schedule: Given = "auto",
     threads: int = 1,
     timeout: float = 60.0,
     progress: Callable[[Outcome], object] | None = None,
@@ -48,8 +49,11 @@ def tune(
         isinstance(constants, Iterable) and not isinstance(constants, str),
         f"constants must be a mapping or a list of names, not {brief(constants)}",
     )
+    names = [parse.instance("the name of a constant", x, str) for x in constants]
+    if progress is not None and not callable(progress):
+        raise WrongType(f"progress must be a function, not {brief(progress)}")
     name = _name_of(device)
-    recipe = Recipe.of(op, _target_of(target, name), constants, schedule, None, threads)
+    recipe = Recipe.of(op, _target_of(target, name), names, schedule, None, threads)
     gpu_choice = device._opencl if isinstance(device, Device) else checked_choice(None)
     meter = Meter.choose(recipe.target, name, gpu_choice)
     rules = Rules(meter, trials, timeout, None if log is None else Log(log))
@@ -79,7 +83,7 @@ def _name_of(device: str | Device | None) -> str | None:
     return device.name
 
 
-def _target_of(spec: Any, device: str | None) -> Target:
+def _target_of(spec: Given, device: str | None) -> Target:
     if isinstance(spec, str) and spec.strip().lower() == "auto":
         with connect(device) as opened:
             return opened.target
