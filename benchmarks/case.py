@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 import tvm_acl as acl
+from tvm_acl.compiler.build import build
+from tvm_acl.compiler.module import Module
+from tvm_acl.core.graph import Operation
 from tvm_acl.core.target import Target
+from tvm_acl.ops.graph.sequential import Sequential
+from tvm_acl.ops.graph.workload_file import Workload
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.data import random_inputs
 from tvm_acl.tuning.measure.cycles import Profile
@@ -26,7 +30,7 @@ class Unsupported(Exception):
 class Settings:
     target: Target
     schedule: str = "auto"
-    knobs: dict[str, Any] | None = None
+    knobs: dict[str, object] | None = None
     threads: int = 1
     reuse_peers: bool = False
 
@@ -34,20 +38,20 @@ class Settings:
 @dataclass(frozen=True)
 class Case:
     name: str
-    op: Any
+    op: Operation | Sequential
     constants: frozenset[str]
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, workload: Any) -> "Case":
+    def of(cls, workload: Workload) -> "Case":
         return cls(workload.name, workload.op, workload.constants, random_inputs(workload.op))
 
     @property
     def inputs(self) -> dict[str, np.ndarray]:
         return {name: array for name, array in self.arrays.items() if name not in self.constants}
 
-    def build(self, settings: Settings) -> Any:
-        return acl.build(
+    def build(self, settings: Settings) -> Module:
+        return build(
             self.op,
             settings.target,
             constants={name: self.arrays[name] for name in self.constants},

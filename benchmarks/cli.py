@@ -1,12 +1,11 @@
 """`python -m benchmarks`."""
 
 import functools
-import importlib
 import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -20,8 +19,8 @@ from tvm_acl.ops.graph.workload_file import read_workloads
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-def _option(text: str, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, **options)
+def _option(text: str, *names: str, min: int | None = None) -> object:
+    return typer.Option(*names, help=text, min=min)
 
 
 @app.command()
@@ -82,11 +81,16 @@ def _measurer(name: str, device: str) -> tuple[Target, str, Callable[[Case, Sett
     # A named Arm core is modelled even on a machine that could run its code.
     timed = name.strip().lower() == "host" or target.arch != "aarch64"
     require(not timed or target.runs_here, f"this machine cannot run code for {target}")
-    kind = importlib.import_module(f"benchmarks.{'host' if timed else 'arm'}.measure")
-    return target, str(target), kind.measure
+    if timed:
+        from benchmarks.host.measure import measure as in_real_time
+
+        return target, str(target), in_real_time
+    from benchmarks.arm.measure import measure as in_the_model
+
+    return target, str(target), in_the_model
 
 
-def _knob(setting: str) -> tuple[str, Any]:
+def _knob(setting: str) -> tuple[str, object]:
     name, equals, value = setting.partition("=")
     require(name and equals, f"--knob takes NAME=VALUE, not {brief(setting)}")
     try:

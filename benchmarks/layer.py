@@ -4,13 +4,18 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypedDict, cast
 
 import numpy as np
+from typing_extensions import Unpack
 
 from benchmarks.case import Case, Unsupported
 from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.graph import Buildable, Operation
+from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.tensor_info import aligned_bytes
+from tvm_acl.ops.arithmetic.activation import parse_activation
+from tvm_acl.ops.graph.sequential import Sequential
 
 IMAGE_OPERATORS = (
     "gemm_convolution", "depthwise_convolution", "pooling", "space_to_batch", "batch_to_space"
@@ -27,6 +32,34 @@ _PARAMETERS = {
     "batch_to_space": ("block", "crop"),
     "add": (),
 }
+
+
+Factor = Literal["alpha", "beta"]
+
+
+class Parameters(TypedDict, total=False):
+    """An operator's own, with flat lists for its tuples; and what the peers add."""
+
+    alpha: float
+    beta: float
+    multipliers: int | list[int]
+    shifts: int | list[int]
+    clamp: list[float]
+    """In the units that `dst` stores."""
+    kernel: list[int]
+    stride: list[int]
+    pad: list[int]
+    dilation: list[int]
+    groups: int
+    depth_multiplier: int
+    fast_math: bool
+    average: bool
+    exclude_padding: bool
+    axis: int
+    log: bool
+    block: list[int]
+    crop: list[int]
+    transposed: int
 
 
 @dataclass(frozen=True)
@@ -56,8 +89,7 @@ class Layer:
     kind: str
     tensors: dict[str, Tensor]
     """`dst` is among them. Images have four axes; matrices two, or three if `b` has batches."""
-    parameters: dict[str, Any]
-    """Numbers, and flat lists of them. `clamp` is in the units that `dst` stores."""
+    parameters: Parameters
     layout: str = "NCHW"
     restore: Callable[[np.ndarray], np.ndarray] = np.asarray
     """From this layer's result to the case's, where a peer was given data in its own format."""
@@ -78,22 +110,24 @@ class Layer:
             )
             for name, info in {**op.inputs, "dst": op.dst}.items()
         }
-        given = {name: getattr(op, name) for name in _PARAMETERS[op.name]}
+        workload = op.to_dict()
+        given = {name: workload.get(name) for name in _PARAMETERS[op.name]}
         for tensor, parameter in (("block_shape", "block"), ("paddings", "pad")):
             if tensor in tensors:
                 given[parameter] = tensors.pop(tensor).data
-        parameters = {
+        flat = {
             name: np.ravel(value).tolist() if np.ndim(value) else value
             for name, value in given.items()
             if value is not None
         }
+        parameters = cast(Parameters, flat)
         parameters["clamp"] = _clamp(op)
         if op.name == "pooling":
-            parameters["average"] = op.kind == "avg"
+            parameters["average"] = workload["kind"] == "avg"
         if op.name == "softmax":
             parameters["axis"] %= len(op.dst.shape)
-        layout = op.inputs["src"].layout if op.name in IMAGE_OPERATORS else "NCHW"
-        return _with_fixed_ranks(cls(op.name, tensors, parameters, layout))
+        layout = op.inputs["src"].layout if op.name in IMAGE_OPERATORS else None
+        return _with_fixed_ranks(cls(op.name, tensors, parameters, layout or "NCHW"))
 
     def __getitem__(self, name: str) -> Tensor:
         return self.tensors[name]
@@ -105,18 +139,23 @@ class Layer:
     def with_tensors(self, **tensors: Tensor) -> "Layer":
         return dataclasses.replace(self, tensors=self.tensors | tensors)
 
-    def with_parameters(self, **parameters: Any) -> "Layer":
+    def with_parameters(self, **parameters: Unpack[Parameters]) -> "Layer":
         return dataclasses.replace(self, parameters=self.parameters | parameters)
 
     def called(self, kind: str) -> "Layer":
         return dataclasses.replace(self, kind=kind)
 
-    def folded(self, factor: str, name: str) -> "Layer":
+    def folded(self, factor: Factor, name: str) -> "Layer":
         """With `alpha` or `beta` multiplied into its tensor, if that is constant."""
         if name not in self.tensors or not self[name].constant:
             return self
         scaled = self[name].data * self.parameters[factor]
-        return self.with_data(**{name: scaled}).with_parameters(**{factor: 1.0})
+        return self.with_data(**{name: scaled})._without(factor)
+
+    def _without(self, factor: Factor) -> "Layer":
+        return (
+            self.with_parameters(alpha=1.0) if factor == "alpha" else self.with_parameters(beta=1.0)
+        )
 
     def with_scales_for_multipliers(self) -> "Layer":
         """For peers that take no explicit multipliers: scales that mean the same."""
@@ -151,13 +190,16 @@ def _full_range(dtype: DataType) -> list[float]:
     return [-math.inf, math.inf] if dtype.is_float else list(dtype.limits)
 
 
-def _clamp(op: Any) -> list[float]:
-    full = _full_range(op.dst.dtype)
-    bounds = getattr(op, "clamp", None)
-    if bounds is None and getattr(op, "activation", None):
-        bounds = np.array(op.activation, np.float32)
+def activation_of(op: Buildable) -> Bounds | None:
+    return parse_activation(op.to_dict().get("activation"))
+
+
+def _clamp(op: Operation | Sequential) -> list[float]:
+    full, bounds = _full_range(op.dst.dtype), op.to_dict().get("clamp")
+    if bounds is None and (activation := activation_of(op)):
+        bounds = np.array(activation, np.float32)
         if op.dst.dtype.is_quantized:
-            steps = bounds / np.float32(op.dst.scale)
+            steps = bounds / np.float32(op.dst.scales[0])
             bounds = np.copysign(np.floor(np.abs(steps) + 0.5), steps) + op.dst.zero_point
     return full if bounds is None else np.clip(bounds, full[0], full[1]).tolist()
 

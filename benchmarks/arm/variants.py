@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from benchmarks.case import Unsupported
-from benchmarks.layer import Layer, Tensor
+from benchmarks.layer import Factor, Layer, Tensor
 from tvm_acl.core.dtypes import DataType
 
 
@@ -69,7 +69,7 @@ def _as_fully_connected(layer: Layer) -> Layer:
     return dataclasses.replace(layer, kind="fully_connected", tensors=tensors)
 
 
-def _with_factor(layer: Layer, name: str, factor: str) -> Layer:
+def _with_factor(layer: Layer, name: str, factor: Factor) -> Layer:
     """XNNPACK has no alpha or beta, so the driver multiplies by a tensor of one element."""
     if name not in layer.tensors or layer.parameters[factor] == 1:
         return layer

@@ -75,8 +75,8 @@ def _openblas(case: Case, settings: Settings) -> Iterator[Contender]:
     layer = Layer.of(case).folded("alpha", "b").folded("beta", "c")
     arrays = {name: tensor.aligned() for name, tensor in layer.tensors.items()}
     a, b, c, out = arrays["a"], arrays["b"], arrays.get("c"), arrays["dst"]
-    alpha, beta, clamp = (layer.parameters[name] for name in ("alpha", "beta", "clamp"))
-    is_clamped = layer.is_clamped
+    alpha, beta = layer.parameters["alpha"], layer.parameters["beta"]
+    clamp, is_clamped = layer.parameters["clamp"], layer.is_clamped
 
     def run() -> None:
         np.matmul(a, b, out=out)

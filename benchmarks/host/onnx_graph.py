@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from benchmarks.case import Unsupported
@@ -75,7 +76,7 @@ class _Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants = {name: t.data for name, t in layer.tensors.items() if t.constant}
 
-    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str | ArrayLike, **attributes: object) -> str:
         """An input is a name, or the value of a constant."""
         names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
         output = f"node{len(self.nodes)}"
@@ -96,7 +97,7 @@ class _Graph:
     def times(self, name: str, factor: float) -> str:
         return name if factor == 1 else self.add("Mul", name, self.scalar(factor))
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: ArrayLike) -> str:
         name = f"constant{len(self.constants)}"
         self.constants[name] = np.asarray(value)
         return name
@@ -162,7 +163,7 @@ def _fully_connected(graph: _Graph, layer: Layer) -> str:
     return _integer_product(graph, "src", "weights", transB=1)
 
 
-def _window(layer: Layer) -> dict[str, Any]:
+def _window(layer: Layer) -> dict[str, object]:
     top, bottom, left, right = layer.parameters["pad"]
     return {"strides": layer.parameters["stride"], "pads": [top, left, bottom, right]}
 
@@ -230,7 +231,7 @@ def _block_sizes(layer: Layer, batched: str) -> dict[str, int]:
     return sizes
 
 
-def _margins(layer: Layer, parameter: str) -> list[int]:
+def _margins(layer: Layer, parameter: Literal["pad", "crop"]) -> list[int]:
     top, bottom, left, right = layer.parameters[parameter]
     ends = ({"H": top, "W": left}, {"H": bottom, "W": right})
     return [end.get(axis, 0) for end in ends for axis in layer.layout]

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 from unittest import mock
 
 import typer
@@ -23,12 +23,26 @@ from tvm_acl.oracle.data import random_inputs
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
-Row = dict[str, Any]
-
 _FASTER = "faster runtime"
 
 
-def _flag(name: str, text: str) -> Any:
+class Costs(TypedDict):
+    """Of a model, or of one of its layers."""
+
+    name: str
+    cost: dict[str, float]
+
+
+class Row(Costs):
+    build_seconds: float
+    arena_bytes: int
+    live_bytes: int
+    unit: str
+    layers: list[Costs]
+    notes: list[str]
+
+
+def _flag(name: str, text: str) -> object:
     return typer.Option(name, help=text)
 
 
@@ -88,32 +102,34 @@ def _measure(path: Path, target: str, fast_math: bool, reuse_peers: bool) -> Row
     if message := first_mismatch(runs, outputs):
         raise ToolError(f"{path}: tvm-acl gave a wrong result: {message}")
 
-    row = {"name": path.stem, "build_seconds": build_seconds, "arena_bytes": module.scratch_size}
-    row["live_bytes"] = largest_live_set(model.graph())
+    layers: list[Costs] = []
     if target == "host":
         from benchmarks.models import host
 
-        results = host.measure(path, module)
+        results, unit = host.measure(path, module), "microseconds"
         costs = {name: 1e6 * x.cost for name, x in results.items() if x.cost is not None}
         notes = list(_notes(results))
-        return row | {"unit": "microseconds", "cost": costs, "layers": [], "notes": notes}
+    else:
+        from benchmarks.models import modelled
 
-    from benchmarks.models import modelled
-
-    by_layer = modelled.measure(runs, reuse_peers)
-    # Where a peer has no figure for a layer, the layer costs it nothing.
-    sums = {
-        x: sum(each[x].cost or 0 for each in by_layer.values()) for x in (OURS, *modelled.PEERS)
-    }
-    return row | {
-        "unit": runs[-1].modelled_cost()[1],
-        "cost": sums,
-        "layers": [
-            {"name": name, "cost": {key: x.cost for key, x in results.items() if x.cost}}
-            for name, results in by_layer.items()
-        ],
-        "notes": [f"{name}, {note}" for name, each in by_layer.items() for note in _notes(each)],
-    }
+        by_layer, unit = modelled.measure(runs, reuse_peers), runs[-1].modelled_cost()[1]
+        for name, results in by_layer.items():
+            layers.append(
+                Costs(name=name, cost={key: x.cost for key, x in results.items() if x.cost})
+            )
+        # Where a peer has no figure for a layer, the layer costs it nothing.
+        costs = {x: sum(each["cost"].get(x, 0) for each in layers) for x in (OURS, *modelled.PEERS)}
+        notes = [f"{name}, {note}" for name, each in by_layer.items() for note in _notes(each)]
+    return Row(
+        name=path.stem,
+        build_seconds=build_seconds,
+        arena_bytes=module.scratch_size,
+        live_bytes=largest_live_set(model.graph()),
+        unit=unit,
+        cost=costs,
+        layers=layers,
+        notes=notes,
+    )
 
 
 def _cpu_seconds() -> float:
@@ -126,7 +142,7 @@ def _notes(results: dict[str, Result]) -> Iterator[str]:
     return (f"{name}: {result.reason}" for name, result in results.items() if result.reason)
 
 
-def _costs(rows: Sequence[Row]) -> list[list[str]]:
+def _costs(rows: Sequence[Costs]) -> list[list[str]]:
     """A ratio is the peer's cost over ours."""
     names = list(dict.fromkeys(name for row in rows for name in row["cost"]))
     ratios = [_ratios(row["cost"]) for row in rows]
@@ -154,7 +170,8 @@ def _memory(rows: Sequence[Row]) -> list[list[str]]:
     return [["", "arena, bytes", "largest live set", "ratio", "load and build, s"]] + [
         [
             row["name"],
-            *(f"{row[key]:,}" for key in ("arena_bytes", "live_bytes")),
+            f"{row['arena_bytes']:,}",
+            f"{row['live_bytes']:,}",
             f"{row['arena_bytes'] / row['live_bytes']:.2f}",
             f"{row['build_seconds']:.1f}",
         ]

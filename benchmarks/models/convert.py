@@ -4,21 +4,27 @@ This covers chains and residual blocks of our own operators, with one input and 
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from benchmarks.case import Unsupported
+from benchmarks.layer import activation_of
 from benchmarks.models.onnx_writer import OnnxWriter
 from benchmarks.models.tflite_writer import SAME, VALID, TfliteWriter
 from tvm_acl.core.dtypes import DataType
-from tvm_acl.core.graph import Graph, Node
-from tvm_acl.core.quantization import quantize_bounds
+from tvm_acl.core.graph import Graph, Node, Operation
+from tvm_acl.core.quantization import Bounds, quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.classic.im2col import Im2Col
+from tvm_acl.ops.rowwise.softmax import Softmax
+from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
+from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
+from tvm_acl.ops.sliding.pooling import Pooling
 from tvm_acl.ops.sliding.spatial import Sliding
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
-_TFLITE_ACTIVATIONS = {None: 0, (0, math.inf): 1, (0, 6): 3}
+_TFLITE_ACTIVATIONS: dict[Bounds | None, int] = {None: 0, (0, math.inf): 1, (0, 6): 3}
 
 
 def as_tflite(graph: Graph) -> bytes:
@@ -28,21 +34,21 @@ def as_tflite(graph: Graph) -> bytes:
     for node in graph.nodes:
         if not node.op.dst.dtype.is_float:
             raise Unsupported("only float models are converted to TFLite")
-        operands = [graph.weights.get(x, tensors.get(x)) for x in node.inputs.values()]
+        operands = [tensors[x] if x in tensors else graph.weights[x] for x in node.inputs.values()]
         tensors[node.output] = _tflite_layer(writer, node.op, operands)
     return writer.finish({name: tensors[name] for name in graph.outputs})
 
 
-def _tflite_layer(writer: TfliteWriter, op: Any, operands: list[Any]) -> int:
-    fields = {"fusedActivationFunction": _TFLITE_ACTIVATIONS[getattr(op, "activation", None)]}
-    if op.name == "im2col":
+def _tflite_layer(writer: TfliteWriter, op: Operation, operands: list[int | np.ndarray]) -> int:
+    fields = {"fusedActivationFunction": _TFLITE_ACTIVATIONS[activation_of(op)]}
+    if isinstance(op, Im2Col):
         dst = op.src.replace(shape=[op.src.shape[axis] for axis in _TO_NHWC])
         return writer.node("TRANSPOSE", [*operands, np.array(_TO_NHWC, np.int32)], dst)
     if op.name == "add":
         return writer.node("ADD", operands, op.dst, "Add", **fields)
     if op.name == "fully_connected":
         return writer.node("FULLY_CONNECTED", operands, op.dst, "FullyConnected", **fields)
-    if op.name not in ("gemm_convolution", "pooling"):
+    if not isinstance(op, GEMMConvolution | Pooling):
         raise Unsupported(f"{op.name} is not converted to TFLite")
 
     same = op.pad == Sliding.over(op.image, op.sliding.kernel, op.stride, "same").pad
@@ -51,7 +57,7 @@ def _tflite_layer(writer: TfliteWriter, op: Any, operands: list[Any]) -> int:
         padded = op.src.replace(shape=(widths.sum(1) + op.src.shape).tolist())
         operands[0] = writer.node("PAD", [operands[0], widths], padded)
     fields |= {"padding": SAME if same else VALID, "strideH": op.stride[0], "strideW": op.stride[1]}
-    if op.name == "gemm_convolution":
+    if isinstance(op, GEMMConvolution):
         return writer.node("CONV_2D", operands, op.dst, "Conv2D", **fields)
     fields |= {"filterHeight": op.kernel[0], "filterWidth": op.kernel[1]}
     kind = "MAX_POOL_2D" if op.kind == "max" else "AVERAGE_POOL_2D"
@@ -81,7 +87,7 @@ class _ToOnnx:
             result, dst = self._layer(node), node.op.dst
             if node.op.name == "pooling":  # whose own scale says only that it is unchanged
                 dst = self.tensors[node.inputs["src"]][1].replace(shape=dst.shape)
-            bounds = getattr(node.op, "activation", None)
+            bounds = activation_of(node.op)
             if dst.dtype.is_quantized:
                 if quantize_bounds(bounds, dst) != dst.dtype.limits:
                     result = self.writer.node("Clip", result, *np.array(bounds, np.float32))
@@ -97,16 +103,16 @@ class _ToOnnx:
         op, add = node.op, self.writer.node
         if op.name == "add":
             return add("Add", self._real(node, "a"), self._real(node, "b"))
-        if op.name == "softmax" and (op.beta, op.log) == (1, False):
+        if isinstance(op, Softmax) and (op.beta, op.log) == (1, False):
             return add("Softmax", self._real(node, "src"), axis=op.axis)
         if op.name == "fully_connected":
             return add("Gemm", self._real(node, "src", flat=True), *self._weights(node), transB=1)
-        if op.name not in ("gemm_convolution", "depthwise_convolution", "pooling"):
+        if not isinstance(op, GEMMConvolution | DepthwiseConvolution | Pooling):
             raise Unsupported(f"{op.name} is not converted to ONNX")
         src = self._real(node, "src")
         geometry = {"strides": op.stride, "pads": np.transpose(op.pad).ravel().tolist()}
-        if op.name != "pooling":
-            groups = getattr(op, "groups", op.image.channels)
+        if not isinstance(op, Pooling):
+            groups = op.groups if isinstance(op, GEMMConvolution) else op.image.channels
             return add("Conv", src, *self._weights(node), group=groups, **geometry)
         if op.kind == "avg" and op.kernel == op.src.shape[1:3]:
             return add("GlobalAveragePool", src)
@@ -119,18 +125,21 @@ class _ToOnnx:
             x = self.writer.node("Flatten", self.writer.node("Transpose", x, perm=_TO_NHWC))
         return self._converted("DequantizeLinear", x, info) if info.dtype.is_quantized else x
 
-    def _weights(self, node: Node) -> list[Any]:
-        op, weights = node.op, self.graph.weights[node.inputs["weights"]]
+    def _weights(self, node: Node) -> Sequence[str | np.ndarray]:
+        src, info = node.op.inputs["src"], node.op.inputs["weights"]
+        weights = self.graph.weights[node.inputs["weights"]]
         if weights.ndim == 3:
             weights = weights.transpose(2, 0, 1)[:, None]
         elif weights.ndim == 4:
             weights = weights.transpose(_TO_NCHW)
-        arrays = [weights, *([self.graph.weights[node.inputs["bias"]]] if op.bias else [])]
-        if op.src.dtype.is_float:
+        arrays = [weights]
+        if "bias" in node.inputs:
+            arrays.append(self.graph.weights[node.inputs["bias"]])
+        if src.dtype.is_float:
             return arrays
-        scales = np.array(op.weights.scale, np.float32)
+        scales = np.array(info.scale, np.float32)
         zeros = (
-            np.full(scales.shape, op.weights.zero_point, weights.dtype),
+            np.full(scales.shape, info.zero_point, weights.dtype),
             np.zeros_like(scales, "i"),
         )
         return [
@@ -141,7 +150,7 @@ class _ToOnnx:
                 _recoded(zero, self.unsigned_weights),
                 axis=0,
             )
-            for array, factor, zero in zip(arrays, (1, op.src.scale), zeros, strict=False)
+            for array, factor, zero in zip(arrays, (1, *src.scales), zeros, strict=False)
         ]
 
     def _converted(self, kind: str, x: str, info: TensorInfo) -> str:

@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks.case import OURS, Result, Unsupported, best
 from benchmarks.models import convert, runtimes
 from benchmarks.models.runtimes import Runner
+from tvm_acl.compiler.module import Module
+from tvm_acl.core.graph import Graph
 from tvm_acl.oracle.data import random_inputs
 
 STOCK, LITERT, ONNXRUNTIME = "stock TVM", "LiteRT", "ONNX Runtime"
@@ -20,7 +21,7 @@ _CHECKED_INPUTS = 8
 _FLOAT_ERROR, _MEAN_STEPS = 1e-4, 3
 
 
-def measure(path: Path, module: Any) -> dict[str, Result]:
+def measure(path: Path, module: Module) -> dict[str, Result]:
     """Each peer is held against our module, which the caller has checked."""
     ours, (dst,) = runtimes.ours(module), module.outputs.values()
     inputs = [x for seed in range(_CHECKED_INPUTS) for x in random_inputs(module.op, seed).values()]
@@ -30,7 +31,7 @@ def measure(path: Path, module: Any) -> dict[str, Result]:
     contenders = [(OURS, ours), (STOCK, runtimes.stock_tvm(path, inputs[0].copy()))]
     for name, ways in ((LITERT, _litert), (ONNXRUNTIME, _onnxruntime)):
         try:
-            contenders += [(name, runner) for runner in ways(path, module.op)]
+            contenders += [(name, runner) for runner in ways(path, module.op.graph())]
         except Unsupported as error:
             tried[name].append(Result(reason=str(error)))
     for _, runner in contenders:
@@ -43,19 +44,19 @@ def measure(path: Path, module: Any) -> dict[str, Result]:
     return {name: best(results) for name, results in tried.items()}
 
 
-def _litert(path: Path, model: Any) -> Iterator[Runner]:
+def _litert(path: Path, graph: Graph) -> Iterator[Runner]:
     native = path.suffix == ".tflite"
-    yield runtimes.litert(path.read_bytes() if native else convert.as_tflite(model.graph()))
+    yield runtimes.litert(path.read_bytes() if native else convert.as_tflite(graph))
 
 
-def _onnxruntime(path: Path, model: Any) -> Iterator[Runner]:
+def _onnxruntime(path: Path, graph: Graph) -> Iterator[Runner]:
     """Its speed, and on some CPUs its accuracy, depend on which 8-bit tensors are signed."""
-    (src,) = model.inputs.values()
+    (src,) = graph.inputs.values()
     if path.suffix == ".onnx":
         yield runtimes.onnxruntime(path.read_bytes(), src.allocate())
         return
     for unsigned in [(False, False), (True, False), (True, True)][: 1 if src.dtype.is_float else 3]:
-        yield runtimes.onnxruntime(convert.as_onnx(model.graph(), *unsigned), src.allocate())
+        yield runtimes.onnxruntime(convert.as_onnx(graph, *unsigned), src.allocate())
 
 
 def _fault(results: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> str | None:

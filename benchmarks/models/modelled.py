@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from benchmarks.arm.peers import measure_peers
 from benchmarks.case import OURS, Case, Result
 from tvm_acl.models.stepwise import LayerRun
+from tvm_acl.ops.graph.fallback import Fallback
+from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 from tvm_acl.tuning.measure.cycles import core_for
 
 _CHANGES_OF_LAYOUT = ("im2col", "col2im")
@@ -28,9 +30,9 @@ def _peers(run: LayerRun, reuse: bool) -> dict[str, Result]:
     op = run.node.op
     if op.name in _CHANGES_OF_LAYOUT:
         return dict.fromkeys(PEERS, Result(0))
-    if op.name == "fallback":
+    if isinstance(op, Fallback):
         return dict.fromkeys(PEERS, Result(reason=f"{op.label} is not measured"))
-    if hasattr(op, "fast_math"):
+    if isinstance(op, GEMMConvolution):
         op = dataclasses.replace(op, fast_math=False)
     case = Case(run.node.name, op, frozenset(run.module.constants), dict(run.operands))
     return measure_peers(case, core_for(run.module.target), reuse)

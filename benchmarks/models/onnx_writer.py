@@ -1,10 +1,10 @@
 """Writing ONNX models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 OPSET = 17
@@ -15,25 +15,27 @@ class OnnxWriter:
     """Tensors go by their names. An array in a name's place is a weight."""
 
     def __init__(self) -> None:
-        self._nodes: list[Any] = []
-        self._inputs: list[Any] = []
-        self._weights: list[Any] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._weights: list[onnx.TensorProto] = []
 
-    def input(self, name: str, shape: Sequence[int | str], dtype: Any = np.float32) -> str:
+    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = np.float32) -> str:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
-    def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+    def node(self, kind: str, *inputs: str | ArrayLike, **attributes: object) -> str:
         return self.nodes(1, kind, *inputs, **attributes)[0]
 
-    def nodes(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
+    def nodes(
+        self, count: int, kind: str, *inputs: str | ArrayLike, **attributes: object
+    ) -> list[str]:
         """For an operator with `count` results."""
         outputs = [f"{kind}_{len(self._nodes)}_{number}" for number in range(count)]
         self._nodes.append(helper.make_node(kind, map(self._name, inputs), outputs, **attributes))
         return outputs
 
-    def finish(self, outputs: Mapping[str, Any]) -> bytes:
+    def finish(self, outputs: Mapping[str, str | ArrayLike]) -> bytes:
         """`outputs` maps each output's name to its tensor."""
         ends = [
             helper.make_node("Identity", [self._name(x)], [name]) for name, x in outputs.items()
@@ -44,7 +46,7 @@ class OnnxWriter:
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(onnx.shape_inference.infer_shapes(model).SerializeToString())
 
-    def _name(self, tensor: Any) -> str:
+    def _name(self, tensor: str | ArrayLike) -> str:
         if isinstance(tensor, str):
             return tensor
         name = f"weight_{len(self._weights)}"

@@ -3,14 +3,16 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime as ort
 import tvm
 from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import DTypeLike
 from tvm import relax
 
+from tvm_acl.compiler.module import Module
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.models.load import read_model
@@ -29,7 +31,7 @@ class Runner(NamedTuple):
         return _recoded(self.dst().copy(), result.dtype.numpy).reshape(result.shape)
 
 
-def ours(module: Any) -> Runner:
+def ours(module: Module) -> Runner:
     src, dst = (info.allocate() for info in (*module.inputs.values(), *module.outputs.values()))
     return Runner(functools.partial(module, src, out=dst), lambda: src, lambda: dst)
 
@@ -74,6 +76,6 @@ def stock_tvm(path: Path, src: np.ndarray) -> Runner:
     return Runner(run, lambda: src, lambda: machine.get_outputs("main").numpy())
 
 
-def _recoded(array: np.ndarray, dtype: Any) -> np.ndarray:
+def _recoded(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Signed bytes as unsigned ones with a zero point 128 higher, or back."""
     return array if array.dtype == dtype else (array.view(np.uint8) ^ 0x80).view(dtype)

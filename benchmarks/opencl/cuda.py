@@ -1,6 +1,5 @@
 """NVIDIA's own libraries through PyTorch, in full F32: cuBLAS, cuDNN and its softmax."""
 
-import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,15 +8,22 @@ import numpy as np
 from benchmarks.case import Case, Unsupported
 from benchmarks.opencl.contender import Contender
 from tvm_acl.core.dtypes import DataType
+from tvm_acl.ops.matmul.gemm import GEMM
+from tvm_acl.ops.rowwise.softmax import Softmax
+from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
+
+Torch = Any
+"""The package, which need not be installed."""
+Tensor = Any
 
 _CALLS_IN_A_GRAPH = 10
 _RELU = (0, np.inf)
 
 
-def torch_on(device_name: str) -> Any:
+def torch_on(device_name: str) -> Torch:
     """PyTorch, if its CUDA device is the one that OpenCL calls this."""
     try:
-        torch = importlib.import_module("torch")
+        import torch
     except ImportError:
         raise Unsupported("PyTorch is not installed") from None
     if not (torch.cuda.is_available() and torch.cuda.get_device_name() == device_name):
@@ -27,22 +33,30 @@ def torch_on(device_name: str) -> Any:
     return torch
 
 
-def library(case: Case, torch: Any) -> Iterator[Contender]:
+def library(case: Case, torch: Torch) -> Iterator[Contender]:
     if case.op.dst.dtype is not DataType.F32:
         raise Unsupported("only F32 is given to it")
     tensors = {name: torch.tensor(array).cuda() for name, array in case.arrays.items()}
-    ways: dict[str, Any] = {"gemm": _gemm, "softmax": _softmax, "gemm_convolution": _convolution}
-    for call in ways[case.op.name](case.op, torch, **tensors):
+    match case.op:
+        case GEMM():
+            ways = _gemm(case.op, **tensors)
+        case Softmax():
+            ways = _softmax(case.op, torch, **tensors)
+        case GEMMConvolution():
+            ways = _convolution(case.op, torch, **tensors)
+        case _:
+            raise Unsupported(f"{case.op.name} is not given to it")
+    for call in ways:
         yield from _plain_and_recorded(torch, call)
 
 
-def copy(array: np.ndarray, torch: Any) -> Iterator[Contender]:
+def copy(array: np.ndarray, torch: Torch) -> Iterator[Contender]:
     source = torch.tensor(array).cuda()
     target = torch.empty_like(source)
     yield from _plain_and_recorded(torch, lambda: target.copy_(source))
 
 
-def _plain_and_recorded(torch: Any, call: Callable[[], Any]) -> Iterator[Contender]:
+def _plain_and_recorded(torch: Torch, call: Callable[[], Tensor]) -> Iterator[Contender]:
     """A CUDA graph spares it Python's time between calls."""
     yield Contender(call, torch.cuda.synchronize, lambda: call().cpu().numpy())
     graph = torch.cuda.CUDAGraph()
@@ -55,21 +69,21 @@ def _plain_and_recorded(torch: Any, call: Callable[[], Any]) -> Iterator[Contend
     )
 
 
-def _gemm(op: Any, torch: Any, a: Any, b: Any, c: Any = None) -> Iterator[Callable[[], Any]]:
+def _gemm(op: GEMM, a: Tensor, b: Tensor, c: Tensor = None) -> Iterator[Callable[[], Tensor]]:
     if c is not None or op.alpha != 1 or op.activation:
         raise Unsupported("only plain products are given to it")
     yield lambda: a @ b
 
 
-def _softmax(op: Any, torch: Any, src: Any) -> Iterator[Callable[[], Any]]:
+def _softmax(op: Softmax, torch: Torch, src: Tensor) -> Iterator[Callable[[], Tensor]]:
     if op.beta != 1:
         raise Unsupported("it has no beta")
     yield lambda: (torch.log_softmax if op.log else torch.softmax)(src, op.axis)
 
 
 def _convolution(
-    op: Any, torch: Any, src: Any, weights: Any, bias: Any = None
-) -> Iterator[Callable[[], Any]]:
+    op: GEMMConvolution, torch: Torch, src: Tensor, weights: Tensor, bias: Tensor = None
+) -> Iterator[Callable[[], Tensor]]:
     """In both memory formats, with no time counted for changing between them."""
     (top, bottom), (left, right) = op.pad
     if top != bottom or left != right or op.activation not in (None, _RELU) or src.dim() != 4:

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 from collections.abc import Iterator
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from benchmarks.case import Case, Unsupported
 from benchmarks.opencl.contender import Contender
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import DeviceError
+from tvm_acl.ops.matmul.gemm import GEMM
 
 _ANY_DEVICE, _FROM_HOST = c_uint64(0xFFFFFFFF), c_uint64(1 | 32)
 _ROW_MAJOR, _AS_IT_IS = 101, 111
@@ -30,8 +30,8 @@ class Context(contextlib.ExitStack):
         self._context = self._create("Context", "Context", None, 1, byref(device), None, None)
         self.queue = self._create("CommandQueue", "CommandQueue", self._context, device, c_uint64())
 
-    def call(self, name: str, *arguments: Any) -> None:
-        _check(f"cl{name}", getattr(self._cl, f"cl{name}")(*arguments))
+    def call(self, name: str, *arguments: object) -> None:
+        _check(f"cl{name}", self._cl[f"cl{name}"](*arguments))
 
     def buffer(self, array: np.ndarray) -> c_void_p:
         array = np.ascontiguousarray(array)
@@ -47,13 +47,13 @@ class Context(contextlib.ExitStack):
     def wait(self) -> None:
         self.call("Finish", self.queue)
 
-    def _list(self, name: str, *arguments: Any) -> list[c_void_p]:
+    def _list(self, name: str, *arguments: object) -> list[c_void_p]:
         found, count = (c_void_p * _MOST)(), c_uint()
-        failed = getattr(self._cl, f"cl{name}")(*arguments, _MOST, found, byref(count))
+        failed = self._cl[f"cl{name}"](*arguments, _MOST, found, byref(count))
         return [] if failed else [c_void_p(x) for x in found[: count.value]]
 
-    def _create(self, kind: str, released_as: str, *arguments: Any) -> c_void_p:
-        create, status = getattr(self._cl, f"clCreate{kind}"), c_int()
+    def _create(self, kind: str, released_as: str, *arguments: object) -> c_void_p:
+        create, status = self._cl[f"clCreate{kind}"], c_int()
         create.restype = c_void_p
         handle = c_void_p(create(*arguments, byref(status)))
         _check(f"clCreate{kind}", status.value)
@@ -63,6 +63,8 @@ class Context(contextlib.ExitStack):
 
 def clblast(case: Case, context: Context) -> Iterator[Contender]:
     op = case.op
+    if not isinstance(op, GEMM):
+        raise Unsupported("it has only GEMM")
     plain = op.c is None and op.activation is None and len(op.dst.shape) == 2
     if not plain or op.dst.dtype is not DataType.F32:
         raise Unsupported("only plain F32 products are given to it")

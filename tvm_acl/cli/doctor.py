@@ -5,13 +5,16 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import tvm_acl as acl
 from tvm_acl.cli import options, output
 from tvm_acl.core.errors import DeviceError, ToolError
 from tvm_acl.core.files import cache_dir
 from tvm_acl.core.tools import HOST_ARCH, QEMU, Tool, archiver, c_compiler
+
+if TYPE_CHECKING:
+    from tvm_acl.devices.link import Link
 
 
 class Finding(NamedTuple):
@@ -21,9 +24,32 @@ class Finding(NamedTuple):
     found: str | None
 
 
+class _Gpu(TypedDict):
+    number: int
+    name: str
+    version: str
+    family: str
+    lacks: dict[str, str]
+
+
+class _OpenCL(TypedDict):
+    devices: list[_Gpu]
+    problem: str | None
+
+
+class _Machine(NamedTuple):
+    name: str
+    target: str
+    arch: str
+    cores: int
+    features: list[str]
+    emulated: bool
+    opencl: _OpenCL
+
+
 def doctor(device: options.DeviceName = None, as_json: options.Json = False) -> None:
     """Show what is installed and what is missing; with --device, describe that device too."""
-    from tvm_acl.compiler.code import TVM_VERSION
+    from tvm_acl.compiler.key import TVM_VERSION
 
     host, findings = acl.Target.parse("host"), list(_findings())
     missing = dict.fromkeys(x for item in findings if not item.found for x in item.package.split())
@@ -49,20 +75,27 @@ def doctor(device: options.DeviceName = None, as_json: options.Json = False) -> 
     described = None if device is None else _describe(device, gpus)
     if as_json:
         tools = [finding._asdict() for finding in findings]
+        machine = described._asdict() if described else None
         output.show_json(
             installation
-            | {"tools": tools, "missing": [*missing], "opencl": gpus, "device": described}
+            | {"tools": tools, "missing": [*missing], "opencl": gpus, "device": machine}
         )
     elif described:
-        plain = {"features": " ".join(described["features"])}
-        plain["emulated"] = "yes" if described["emulated"] else "no"
-        remote = described.pop("opencl")
-        output.show("", output.table(["device", ""], (described | plain).items()))
-        if described["name"] != "local":
-            _show_opencl(described["name"], remote)
+        _show_machine(described)
 
 
-def _show_opencl(machine: str, found: dict[str, Any]) -> None:
+def _show_machine(machine: _Machine) -> None:
+    facts = {key: value for key, value in machine._asdict().items() if key != "opencl"}
+    facts |= {
+        "features": " ".join(machine.features),
+        "emulated": "yes" if machine.emulated else "no",
+    }
+    output.show("", output.table(["device", ""], facts.items()))
+    if machine.name != "local":
+        _show_opencl(machine.name, machine.opencl)
+
+
+def _show_opencl(machine: str, found: _OpenCL) -> None:
     if found["problem"]:
         output.show("", f"No OpenCL on {machine}: {found['problem']}")
     for device in found["devices"]:
@@ -72,7 +105,7 @@ def _show_opencl(machine: str, found: dict[str, Any]) -> None:
         output.show("", output.table([title, device["name"]], rows))
 
 
-def _opencl_here() -> dict[str, Any]:
+def _opencl_here() -> _OpenCL:
     """Asked in another process: a broken driver may crash."""
     from tvm_acl.devices.address import open_link
 
@@ -83,7 +116,7 @@ def _opencl_here() -> dict[str, Any]:
         return {"devices": [], "problem": str(error)}
 
 
-def _opencl_over(link: Any) -> dict[str, Any]:
+def _opencl_over(link: "Link") -> _OpenCL:
     from tvm_acl.devices.device import remote_driver
     from tvm_acl.runtime.opencl.devices import gpu_of
     from tvm_acl.runtime.tensor import Memory
@@ -94,8 +127,7 @@ def _opencl_over(link: Any) -> dict[str, Any]:
     except (DeviceError, ToolError) as error:
         return {"devices": [], "problem": str(error).removeprefix(f"{link.name}: ")}
     devices = [
-        {"number": x.index, "name": str(x), "version": x.version}
-        | {"family": gpu_of(x).family, "lacks": x.lacks}
+        _Gpu(number=x.index, name=str(x), version=x.version, family=gpu_of(x).family, lacks=x.lacks)
         for x in driver.devices
     ]
     return {"devices": devices, "problem": None}
@@ -128,7 +160,7 @@ def _attempt(find: Callable[[], str]) -> str | None:
         return None
 
 
-def _describe(name: str, gpus: dict[str, Any]) -> dict[str, Any]:
+def _describe(name: str, gpus: _OpenCL) -> _Machine:
     from tvm_acl.devices.address import open_link, parse_address
 
     address = parse_address(name)
@@ -138,12 +170,5 @@ def _describe(name: str, gpus: dict[str, Any]) -> dict[str, Any]:
         with open_link(address) as link:
             target, cores, emulated = link.machine.target, link.machine.cores, link.emulated
             gpus = _opencl_over(link)
-    return {
-        "name": str(address),
-        "target": target.name,
-        "arch": target.arch,
-        "cores": cores,
-        "features": sorted(target.features),
-        "emulated": emulated,
-        "opencl": gpus,
-    }
+    features = sorted(target.features)
+    return _Machine(str(address), target.name, target.arch, cores, features, emulated, gpus)

@@ -5,19 +5,22 @@ import re
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import tvm_acl as acl
 from tvm_acl.core.errors import brief, require, unknown
+from tvm_acl.core.parse import Given
 
 if TYPE_CHECKING:
+    from tvm_acl.core.graph import Buildable
     from tvm_acl.core.target import Target
     from tvm_acl.devices.device import Device
+    from tvm_acl.schedules.schedule import Schedule
 
 
-def _option(*names: str, metavar: str | None = None, help: str) -> Any:
+def _option(*names: str, metavar: str | None = None, help: str) -> object:
     return typer.Option(*names, metavar=metavar, help=help)
 
 
@@ -90,25 +93,29 @@ def choose_shapes(settings: Sequence[str] | None) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def choose_schedule(name: str) -> Any:
+def choose_schedule(name: str) -> "str | Schedule":
     """A built-in schedule's name as it is, or the `Schedule` that `FILE.py:NAME` defines."""
     file, _, variable = name.rpartition(":")
     if not file.endswith(".py"):
         require(not name.endswith(".py"), f"name the schedule within the file: {name}:NAME")
         return name
     require(Path(file).is_file(), f"--schedule: there is no file {file}")
-    defined = {key: x for key, x in runpy.run_path(file).items() if isinstance(x, acl.Schedule)}
+    defined: dict[str, Schedule] = {
+        key: x for key, x in runpy.run_path(file).items() if isinstance(x, acl.Schedule)
+    }
     if variable not in defined:
         raise unknown(f"schedule in {file}", variable, defined)
     return defined[variable]
 
 
-def choose_knobs(settings: Sequence[str] | None, op: Any) -> Any:
+def choose_knobs(
+    settings: Sequence[str] | None, op: "Buildable"
+) -> list[dict[str, Given] | None] | None:
     """`knobs=` for `build`. With several operators, `2.rows=4` sets a knob of the third."""
     if not settings:
         return None
     count = len(op.graph().nodes)
-    chosen: list[dict[str, Any]] = [{} for _ in range(count)]
+    chosen: list[dict[str, Given]] = [{} for _ in range(count)]
     for setting in settings:
         name, equals, value = (part.strip() for part in setting.partition("="))
         require(name and equals, f"--knob {brief(setting)} must have the form NAME=VALUE")
@@ -122,7 +129,7 @@ def choose_knobs(settings: Sequence[str] | None, op: Any) -> Any:
     return [knobs or None for knobs in chosen]
 
 
-def _knob_value(text: str) -> Any:
+def _knob_value(text: str) -> Given:
     try:
         return json.loads(text.lower() if text in ("True", "False") else text)
     except (ValueError, RecursionError):

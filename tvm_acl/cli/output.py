@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -28,8 +27,7 @@ def text(value: object, style: str = "") -> Text:
     return value if isinstance(value, Text) else Text(printable(value), style)
 
 
-def show(*lines: Any) -> None:
-    """Each is a string, or anything that Rich renders."""
+def show(*lines: RenderableType) -> None:
     for line in lines:
         console().print(text(line) if isinstance(line, str) else line)
 
@@ -38,14 +36,14 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     """A heading that starts with ">" aligns its column to the right."""
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=any(headings))
     for heading in headings:
-        justify: Any = "right" if heading.startswith(">") else "left"
+        justify: JustifyMethod = "right" if heading.startswith(">") else "left"
         made.add_column(text(heading.removeprefix(">")), justify=justify, overflow="fold")
     for row in rows:
         made.add_row(*map(text, row))
     return made
 
 
-def show_json(value: Any) -> None:
+def show_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=repr))
 
 

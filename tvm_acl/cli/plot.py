@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
@@ -17,17 +18,20 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
 from tvm_acl.ops.operator import Stage
 
+Style = Any
+"""Matplotlib's keywords or settings, or the value of one: each has a type of its own."""
+
 MAX_STAGES = 24
 
 _COLUMNS, _ROWS = 40, 20
 """The elements that a panel has room for. Of a longer axis, the middle is left out."""
 _PANEL_INCHES, _LARGEST_CELL_INCHES, _DIGIT_INCHES = 3.6, 0.15, 0.07
 _INK, _FAINT, _GRID = "#1f2937", "#6b7280", "#3b6ea8"
-_ELEMENTS: dict[str, Any] = {"facecolor": "#e3edf8", "edgecolor": _INK, "linewidth": 0.9}
-_PADDING: dict[str, Any] = {"facecolor": "#fdebc8", "edgecolor": "#e0a94a", "hatch": "////"}
-_FIRST: dict[str, Any] = {"facecolor": _GRID, "edgecolor": _GRID, "alpha": 0.75}
-_LAST: dict[str, Any] = {"facecolor": "#d1495b33", "edgecolor": "#d1495b", "linewidth": 1.6}
-_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "hatch.linewidth": 0.4}
+_ELEMENTS: Style = {"facecolor": "#e3edf8", "edgecolor": _INK, "linewidth": 0.9}
+_PADDING: Style = {"facecolor": "#fdebc8", "edgecolor": "#e0a94a", "hatch": "////"}
+_FIRST: Style = {"facecolor": _GRID, "edgecolor": _GRID, "alpha": 0.75}
+_LAST: Style = {"facecolor": "#d1495b33", "edgecolor": "#d1495b", "linewidth": 1.6}
+_STYLE: Style = {"text.parse_math": False, "svg.fonttype": "none", "hatch.linewidth": 0.4}
 
 
 class _Ruler:
@@ -56,7 +60,7 @@ class _Ruler:
         self.breaks = (self.places[:-1] + lengths / 2)[long]
 
     def __call__(self, *positions: int) -> np.ndarray:
-        return np.interp(positions, self.marks, self.places)
+        return np.asarray(np.interp(positions, self.marks, self.places))
 
     def labelled(self, gap: float) -> list[int]:
         """The marks that have room for a label, the tensor's own ends first."""
@@ -115,8 +119,8 @@ def _access(stage: Stage, key: str) -> AccessWindow | None:
     return AccessWindow.rectangle(0, 0, steps.x, steps.y) if covered else None
 
 
-def _draw_tensor(axes: Any, x: _Ruler, y: _Ruler, cell: float) -> None:
-    def box(across: tuple[int, int], down: tuple[int, int], **style: Any) -> None:
+def _draw_tensor(axes: Axes, x: _Ruler, y: _Ruler, cell: float) -> None:
+    def box(across: tuple[int, int], down: tuple[int, int], **style: Style) -> None:
         (left, right), (top, bottom) = x(*across), y(*down)
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, clip_on=False, **style))
 
@@ -124,7 +128,7 @@ def _draw_tensor(axes: Any, x: _Ruler, y: _Ruler, cell: float) -> None:
     box(x.elements, y.elements, **_ELEMENTS)
     if x.steps and y.steps:
         across, down = (ruler(*itertools.chain(*ruler.steps)) for ruler in (x, y))
-        grid = {"colors": _GRID, "linewidths": 0.5, "clip_on": False}
+        grid: Style = {"colors": _GRID, "linewidths": 0.5, "clip_on": False}
         axes.vlines(across, down.min(), down.max(), **grid)
         axes.hlines(down, across.min(), across.max(), **grid)
         first, last = ((x.steps[end], y.steps[end]) for end in (0, -1))

@@ -1,9 +1,10 @@
 """`tvm-acl tune`."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -52,16 +53,23 @@ def tune(
     picture = picture_format(plot)
     workloads = read_file(file, only, shape, no_fast_math, signature)
     chosen = options.choose_target(target, device)
-    settings = {"device": device, "trials": trials, "log": log, "timeout": timeout}
-    settings |= {"schedule": options.choose_schedule(schedule), "threads": threads}
+    search = functools.partial(
+        acl.tune,
+        device=device,
+        trials=trials,
+        log=log,
+        timeout=timeout,
+        schedule=options.choose_schedule(schedule),
+        threads=threads,
+    )
     found: list[tuple[str, Outcome]] = []
     reports = []
     try:
         for workload in workloads:
             several = len(workload.op.graph().nodes) > 1
             with about(file, workload), Progress(workload.name, several, trials) as progress:
-                tuning = acl.tune(
-                    workload.op, chosen, constants=workload.constants, progress=progress, **settings
+                tuning = search(
+                    workload.op, chosen, constants=workload.constants, progress=progress
                 )
             found += [(progress.label(outcome), outcome) for outcome in tuning.distinct]
             operators = [_operator(outcome) for outcome in tuning.distinct]
@@ -83,7 +91,7 @@ def tune(
             draw_trials(found, draft, picture)
 
 
-def _operator(outcome: "Outcome") -> dict[str, Any]:
+def _operator(outcome: "Outcome") -> dict[str, object]:
     from tvm_acl.compiler.records import UNITS
 
     return {
@@ -123,6 +131,6 @@ def _show(found: list[tuple[str, "Outcome"]], log: Path) -> None:
         output.show("", f"Costs are {unit}. Build with --log {log}")
 
 
-def _as_option(value: Any) -> str:
+def _as_option(value: object) -> str:
     """As `--knob` takes it."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tvm_acl.cli import output
+from tvm_acl.cli.plot import Style
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.tuning.search.result import Outcome
 
 _MOST_PANELS, _COLUMNS, _LONGEST_TITLE = 60, 3, 44
 _FAINT, _BLUE, _RED, _GREEN = "#6b7280", "#3b6ea8", "#d1495b", "#2e8b57"
-_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 8}
+_STYLE: Style = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 8}
 
 
 def draw_trials(found: Sequence[tuple[str, Outcome]], path: Path, kind: str) -> None:
@@ -37,12 +38,12 @@ def draw_trials(found: Sequence[tuple[str, Outcome]], path: Path, kind: str) -> 
         figure.savefig(path, format=kind, dpi=130, facecolor="white")
 
 
-def _draw_panel(axes: Any, label: str, outcome: Outcome) -> None:
+def _draw_panel(axes: Axes, label: str, outcome: Outcome) -> None:
     speedups = 1 / np.array(outcome.ratios)
     numbers, failed = np.arange(1, len(speedups) + 1), speedups == 0
     axes.axhline(1, color=_FAINT, linewidth=0.6)
     axes.plot(numbers[~failed], speedups[~failed], ".", color=_FAINT, label="trial")
-    on_the_axis = {"clip_on": False, "in_layout": False}
+    on_the_axis: Style = {"clip_on": False, "in_layout": False}
     axes.plot(numbers[failed], speedups[failed], "x", color=_RED, label="failed", **on_the_axis)
     best = np.maximum.accumulate(speedups)
     axes.step(numbers, best, where="post", color=_BLUE, label="best so far")

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 
 from tvm_acl.core.errors import ValidationError
-from tvm_acl.ops.operator import Operator
+from tvm_acl.core.graph import Operation
 from tvm_acl.schedules.builtin import builtin, is_builtin
 from tvm_acl.schedules.schedule import Job, Schedule
 
@@ -31,7 +31,7 @@ class Subject:
     constants: tuple[str, ...]
     workload: str
     """As JSON with sorted keys."""
-    op: Operator | None = field(default=None, compare=False, repr=False)
+    op: Operation | None = field(default=None, compare=False, repr=False)
     """Unless it was read from a log."""
 
     @classmethod
@@ -65,7 +65,7 @@ class Subject:
         It may lack a field that has come since, or spell a value in an older way. It cannot just
         be opened, as digests stand for its long lists; so what differs is put into this operator.
         """
-        if stored == self or self.op is None:
+        if stored == self or not dataclasses.is_dataclass(self.op):
             return stored == self
         ours, theirs = json.loads(self.workload), json.loads(stored.workload)
         fields = {x.name: x for x in dataclasses.fields(self.op) if x.init}

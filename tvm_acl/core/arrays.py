@@ -1,19 +1,20 @@
 """Matching a caller's arrays to the tensors that they stand for."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from tvm_acl.core.errors import ValidationError, unknown
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 
 Value = TypeVar("Value")
 
 
 def bind(
-    names: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any]
-) -> dict[str, Any]:
+    names: Sequence[str], positional: Sequence[Given], named: Mapping[str, Given]
+) -> dict[str, Given]:
     """One value for each of `names`, in their order."""
     if len(positional) > len(names):
         raise ValidationError(f"{len(positional)} arrays for the inputs {', '.join(names) or '()'}")
@@ -41,7 +42,7 @@ def by_own_names(named: Mapping[str, Value], aliases: Mapping[str, str]) -> dict
     return values
 
 
-def checked(name: str, info: TensorInfo, value: Any) -> np.ndarray:
+def checked(name: str, info: TensorInfo, value: Given) -> np.ndarray:
     """`value` as an array, if it has the tensor's shape and type. Nothing is converted."""
     try:
         array = np.asarray(value)

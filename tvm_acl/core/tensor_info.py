@@ -2,15 +2,17 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tvm_acl.core import parse
 from tvm_acl.core.dtypes import SYMMETRIC, DataType
 from tvm_acl.core.errors import ValidationError, brief, require
+from tvm_acl.core.parse import Given
 
 MAX_RANK = 6
 MAX_ELEMENTS = 2**30
@@ -28,7 +30,7 @@ class Padding(NamedTuple):
     left: int = 0
 
     @classmethod
-    def parse(cls, value: Any) -> "Padding":
+    def parse(cls, value: Given) -> "Padding":
         sides = parse.integers("padding", 0 if value is None else value, low=0)
         require(
             len(sides) in (1, 4),
@@ -61,7 +63,7 @@ class TensorInfo:
 
     if TYPE_CHECKING:
         # The constructor takes looser types than the fields end up with.
-        def __init__(self, shape: Any = None, dtype: Any = None, **fields: Any) -> None: ...
+        def __init__(self, shape: Given = None, dtype: Given = None, **fields: Given) -> None: ...
 
     def __post_init__(self) -> None:
         for name, value in self._canonical_fields().items():
@@ -75,8 +77,8 @@ class TensorInfo:
         if self.dtype is not None:
             self._check_quantization()
 
-    def _canonical_fields(self) -> dict[str, Any]:
-        parsers = {
+    def _canonical_fields(self) -> dict[str, object]:
+        parsers: dict[str, Callable[[Given], object]] = {
             "shape": _parse_shape,
             "dtype": DataType.parse,
             "layout": lambda value: parse.choice("layout", value, ("NCHW", "NHWC")),
@@ -140,11 +142,11 @@ class TensorInfo:
         self._require_complete()
         return ValidRegion((0,) * len(self.shape), self.shape)
 
-    def replace(self, **fields: Any) -> "TensorInfo":
+    def replace(self, **fields: Given) -> "TensorInfo":
         known = [field.name for field in dataclasses.fields(self)]
         return dataclasses.replace(self, **parse.keywords("TensorInfo", fields, known))
 
-    def extend_padding(self, *padding: Any, **sides: int) -> "TensorInfo":
+    def extend_padding(self, *padding: Given, **sides: int) -> "TensorInfo":
         """Keep the larger of each side. Takes (top, right, bottom, left), whole or side by side."""
         if len(padding) != 1:
             padding = (Padding(*padding, **sides),)
@@ -165,10 +167,10 @@ class TensorInfo:
         self._require_complete()
         return view_in(self, aligned_bytes(self.total_size))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Given]:
         """The keywords that differ from their defaults, as JSON holds them."""
         return {
-            field.name: list(value) if isinstance(value, tuple) else getattr(value, "value", value)
+            field.name: _plain(value)
             for field in dataclasses.fields(self)
             if (value := getattr(self, field.name)) != field.default
         }
@@ -217,13 +219,19 @@ def view_in(info: TensorInfo, allocation: np.ndarray) -> np.ndarray:
     return np.ndarray(info.shape, info.dtype.numpy, allocation, offset, info.strides)
 
 
-def _parse_shape(value: Any) -> tuple[int, ...]:
+def _plain(value: object) -> object:
+    if isinstance(value, DataType):
+        return value.value
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _parse_shape(value: Given) -> tuple[int, ...]:
     shape = parse.integers(f"each size in shape {brief(value)}", value, low=1, high=2**63)
     require(1 <= len(shape) <= MAX_RANK, f"shape must have 1 to {MAX_RANK} axes, not {len(shape)}")
     return shape
 
 
-def _parse_scale(value: Any) -> float | tuple[float, ...]:
+def _parse_scale(value: Given) -> float | tuple[float, ...]:
     listed = parse.is_sequence(value)
     scales = tuple(parse.real("scale", item) for item in (value if listed else [value]))
     require(scales and np.float32(min(scales)) > 0, f"scale must be positive, not {brief(value)}")

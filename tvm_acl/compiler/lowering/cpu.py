@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tvm
@@ -14,7 +13,7 @@ from tvm_acl.compiler.lowering import tasks, walk
 from tvm_acl.compiler.lowering.edges import split_edges
 from tvm_acl.compiler.lowering.indices import rejoin_indices
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
-from tvm_acl.compiler.lowering.walk import Buffer
+from tvm_acl.compiler.lowering.walk import Buffer, Expr, Var
 from tvm_acl.core.arithmetic import round_up
 from tvm_acl.core.errors import require
 from tvm_acl.core.tensor_info import ALIGNMENT
@@ -69,7 +68,7 @@ def lower_nest(nest: Nest, strides: Mapping[Buffer, tuple[int, ...]], threads: i
     return StepFunction(function, count, tuple((x.name, size * count) for x, size in sizes.items()))
 
 
-def c_function(params: list[Any], body: list[tirx.Stmt]) -> tirx.PrimFunc:
+def c_function(params: list[Var], body: list[tirx.Stmt]) -> tirx.PrimFunc:
     ending = tirx.Return(tirx.const(0, "int32"))
     function = tirx.PrimFunc(params, walk.sequence([*body, ending]), tvm.ir.PrimType("int32"))
     return function.with_attr({"calling_conv": _PLAIN_C, "tirx.noalias": True, "s_tir": True})
@@ -107,5 +106,5 @@ def _view(buffer: Buffer, strides: tuple[int, ...] | None) -> Buffer:
     )
 
 
-def _pointer(buffer: Buffer) -> Any:
+def _pointer(buffer: Buffer) -> Expr:
     return tirx.Var(buffer.name, tvm.ir.PointerType(tvm.ir.PrimType(str(buffer.dtype)), "global"))

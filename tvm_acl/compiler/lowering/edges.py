@@ -7,14 +7,13 @@ simplifier then settles them. Cutting a loop is always right, whatever is found 
 """
 
 from itertools import pairwise
-from typing import Any
 
 import tvm
 import tvm_ffi
 from tvm import sym, tirx
 from tvm.ir import Range
 
-from tvm_acl.compiler.lowering.walk import find, sequence, substitute
+from tvm_acl.compiler.lowering.walk import Expr, Mutator, find, sequence, substitute
 from tvm_acl.schedules.steps import KEEP_WHOLE
 
 WHOLE_EXTENT = "acl.whole_extent"
@@ -30,11 +29,11 @@ def split_edges(body: tirx.Stmt) -> tirx.Stmt:
     loops = find(body, tirx.For)
     for loop in loops:
         analyzer.bind(loop.loop_var, Range.from_min_extent(loop.min, loop.extent), True)
-    boundaries: dict[Any, list[tuple[int, Any]]] = {}
+    boundaries: dict[tirx.For, list[tuple[int, Expr]]] = {}
     for loop in loops:
         boundaries[loop.loop_var] = [] if KEEP_WHOLE in loop.annotations else _boundaries(loop)
 
-    def visit(loop: tirx.For, mutator: Any) -> tirx.Stmt:
+    def visit(loop: tirx.For, mutator: Mutator) -> tirx.Stmt:
         if not isinstance(loop.extent, tirx.IntImm) or KEEP_WHOLE in loop.annotations:
             return loop
         var, extent = loop.loop_var, int(loop.extent)
@@ -51,7 +50,7 @@ def split_edges(body: tirx.Stmt) -> tirx.Stmt:
     return tvm_ffi.structural_mutate(body, (tirx.For, visit))
 
 
-def _boundaries(loop: tirx.For) -> list[tuple[int, Any]]:
+def _boundaries(loop: tirx.For) -> list[tuple[int, Expr]]:
     """Each comparison that is linear in the loop's variable, as `slope * var + rest < 0`."""
     lines = {}
     for node in find(loop.body, *_COMPARISONS):
@@ -66,7 +65,7 @@ def _boundaries(loop: tirx.For) -> list[tuple[int, Any]]:
     return list(lines.values())
 
 
-def _cuts(analyzer: sym.Analyzer, slope: int, rest: Any) -> list[int]:
+def _cuts(analyzer: sym.Analyzer, slope: int, rest: Expr) -> list[int]:
     """The first values of the variable at which the comparison can change, and must have."""
     bound = analyzer.const_int_bound(rest)
     ends = (bound.min_value, bound.max_value)

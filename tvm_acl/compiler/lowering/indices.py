@@ -5,14 +5,12 @@ simplifies the two terms apart and no longer sees that they are just `f`; a vect
 is loaded lane by lane.
 """
 
-from typing import Any
-
 import tvm
 import tvm_ffi
 from tvm import sym, tirx
 from tvm.ir import Range
 
-from tvm_acl.compiler.lowering.walk import find
+from tvm_acl.compiler.lowering.walk import Expr, find
 
 
 def rejoin_indices(body: tirx.Stmt) -> tirx.Stmt:
@@ -23,10 +21,10 @@ def rejoin_indices(body: tirx.Stmt) -> tirx.Stmt:
     for loop in find(body, tirx.For):
         analyzer.bind(loop.loop_var, Range.from_min_extent(loop.min, loop.extent), True)
 
-    def expanded(remainder: tirx.FloorMod) -> Any:
+    def expanded(remainder: tirx.FloorMod) -> Expr:
         return remainder.a - analyzer.simplify(remainder.a // remainder.b) * remainder.b
 
-    def rejoined(index: Any) -> Any:
+    def rejoined(index: Expr) -> Expr:
         if not find(index, tirx.FloorMod):
             return index
         plain = analyzer.simplify(tvm_ffi.structural_map(index, (tirx.FloorMod, expanded)))

@@ -4,13 +4,12 @@ Every task runs the whole loop nest, with buffers of its own for all that the ne
 only its share of the parallel loop. So a step needs no thread pool: its caller brings one.
 """
 
-from typing import Any
-
 import tvm_ffi
 from tvm import tirx
 
 from tvm_acl.compiler.lowering import walk
 from tvm_acl.compiler.lowering.edges import WHOLE_EXTENT
+from tvm_acl.compiler.lowering.walk import Var
 from tvm_acl.core.errors import require
 
 
@@ -36,7 +35,7 @@ def count_tasks(nest: tirx.Stmt, threads: int) -> int:
     return min(threads, int(loop.extent))
 
 
-def share(body: tirx.Stmt, task: Any, tasks: int) -> tirx.Stmt:
+def share(body: tirx.Stmt, task: Var, tasks: int) -> tirx.Stmt:
     def narrow(loop: tirx.For) -> tirx.Stmt:
         if loop.kind != tirx.ForKind.PARALLEL:
             return loop

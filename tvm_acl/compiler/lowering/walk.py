@@ -8,10 +8,17 @@ import tvm_ffi
 from tvm import tirx
 
 Buffer = Any
+Expr = Any
+"""An expression, or a Python number that will become one."""
+Var = Any
+Tree = Any
+"""A statement, an expression, or a list of them."""
+Mutator = Any
+"""What `structural_mutate` gives a callback, to go on into a node's children."""
 
 
-def find(root: Any, *types: type) -> list[Any]:
-    found: list[Any] = []
+def find(root: Tree, *types: type) -> list[Tree]:
+    found: list[Tree] = []
     tvm_ffi.structural_walk(root, (types, found.append))
     return found
 
@@ -25,7 +32,7 @@ def sequence(stmts: list[tirx.Stmt]) -> tirx.Stmt:
     return tirx.SeqStmt(flat) if len(flat) > 1 else flat[0] if flat else tirx.Evaluate(0)
 
 
-def substitute(root: Any, values: Mapping[Any, Any]) -> Any:
+def substitute(root: Tree, values: Mapping[Var, Expr]) -> Tree:
     return tvm_ffi.structural_map(root, (tvm.ir.Var, lambda var: values.get(var, var)))
 
 
@@ -42,5 +49,5 @@ def allocated(stmt: tirx.Stmt) -> dict[Buffer, None]:
     return dict.fromkeys(allocation.buffer for allocation in find(stmt, tirx.AllocBuffer))
 
 
-def run_passes(function: tirx.PrimFunc, *passes: Any) -> tirx.PrimFunc:
+def run_passes(function: tirx.PrimFunc, *passes: tvm.transform.Pass) -> tirx.PrimFunc:
     return tvm.transform.Sequential(list(passes))(tvm.IRModule({"main": function}))["main"]

@@ -5,13 +5,12 @@ as it runs: if all its lanes are inside, it is vector code without the condition
 """
 
 import functools
-from typing import Any
 
 import tvm
 import tvm_ffi
 from tvm import sym, tirx
 
-from tvm_acl.compiler.lowering.walk import find, sequence, substitute
+from tvm_acl.compiler.lowering.walk import Expr, find, sequence, substitute
 
 _LANES = (16, 8, 4, 2, 1)
 """The vectors that OpenCL has."""
@@ -39,7 +38,7 @@ def _versions(loop: tirx.For) -> tirx.Stmt:
     inner = {x.loop_var for x in find(loop.body, tirx.For)}
     conditions = []
 
-    def assume(comparison: Any) -> Any:
+    def assume(comparison: Expr) -> Expr:
         """One that is linear in the lane holds for all if it holds for the worst."""
         if str(comparison.a.ty) != "int32" or inner.intersection(find(comparison, tvm.ir.Var)):
             return comparison
@@ -51,7 +50,7 @@ def _versions(loop: tirx.For) -> tirx.Stmt:
         conditions.append(substitute(comparison, {loop.loop_var: worst}))
         return tirx.const(True, "bool")
 
-    def visit(comparison: Any) -> Any:
+    def visit(comparison: Expr) -> Expr:
         return comparison if find(comparison, tvm.ir.TensorLoad) else assume(comparison)
 
     inside = tvm_ffi.structural_map(loop.body, (_COMPARISONS, visit))
@@ -64,7 +63,7 @@ def _versions(loop: tirx.For) -> tirx.Stmt:
     return tirx.IfThenElse(functools.reduce(tirx.And, conditions), vector, scalar)
 
 
-def _piece(loop: tirx.For, first: int, extent: int, kind: Any) -> tirx.Stmt:
+def _piece(loop: tirx.For, first: int, extent: int, kind: tirx.ForKind) -> tirx.Stmt:
     var = loop.loop_var
     if extent == 1:
         return substitute(loop.body, {var: tirx.const(first, str(var.ty))})

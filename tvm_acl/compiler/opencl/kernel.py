@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import tvm
 import tvm_ffi
@@ -11,7 +10,7 @@ from tvm import s_tir, tirx
 from tvm_acl.compiler.lowering import walk
 from tvm_acl.compiler.lowering.cpu import StepFunction
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
-from tvm_acl.compiler.lowering.walk import Buffer
+from tvm_acl.compiler.lowering.walk import Buffer, Expr
 from tvm_acl.compiler.opencl.edges import whole_vectors
 from tvm_acl.compiler.opencl.marks import dot_products, prefetches, work_groups
 from tvm_acl.core.errors import require
@@ -140,7 +139,7 @@ def _without(body: tirx.Stmt, buffers: list[Buffer]) -> tirx.Stmt:
 def _operands_once(body: tirx.Stmt) -> tirx.Stmt:
     """A primitive's meaning may repeat an operand, and nested ones would grow exponentially."""
 
-    def visit(call: Any) -> Any:
+    def visit(call: Expr) -> Expr:
         if not call.op.name.startswith("tirx.acl_"):
             return call
         named = {tirx.Var("x", x.ty): x for x in call.args if walk.find(x, tvm.ir.Var)}
@@ -203,6 +202,6 @@ def _view(buffer: Buffer, info: TensorInfo | None) -> Buffer:
     )
 
 
-def _pointer(buffer: Buffer) -> Any:
+def _pointer(buffer: Buffer) -> Expr:
     kind = tvm.ir.PointerType(tvm.ir.PrimType(str(buffer.dtype)), "global")
     return tirx.Var(buffer.name, kind)

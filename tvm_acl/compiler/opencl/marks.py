@@ -1,7 +1,5 @@
 """Loops that a schedule has marked: work-items, prefetching, and dot products."""
 
-from typing import Any
-
 import tvm
 import tvm_ffi
 from tvm import tirx
@@ -73,7 +71,7 @@ def _through_registers(copy: tirx.Stmt) -> tuple[tirx.Stmt, tirx.Stmt, tirx.Stmt
     dtype = str(store.buffer.dtype)
     held = tirx.decl_buffer(shape, dtype, "ahead", scope="local", layout=None)
 
-    def instead(replacement: tirx.Stmt) -> Any:
+    def instead(replacement: tirx.Stmt) -> tirx.Stmt:
         return tvm_ffi.structural_map(copy, (tirx.BufferStore, lambda _: replacement))
 
     return (

@@ -11,13 +11,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tvm
 from tvm import sym, tirx
 
-from tvm_acl.compiler.lowering.walk import Buffer
+from tvm_acl.compiler.lowering.walk import Buffer, Expr, Var
 from tvm_acl.core.errors import ValidationError
 
 _ELEMENTS = {
@@ -48,7 +48,7 @@ class _Type(NamedTuple):
     lanes: int = 1
 
     @classmethod
-    def of(cls, value: Any) -> "_Type":
+    def of(cls, value: Expr) -> "_Type":
         element, _, lanes = str(value.ty).partition("x")
         return cls(element, int(lanes or 1))
 
@@ -99,12 +99,12 @@ class _Printer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.written: set[str] = set()
-        self._names: dict[Any, str] = {}
+        self._names: dict[Var, str] = {}
         self._uses: Counter[str] = Counter()
         self._depth = 1
         self._analyzer = sym.Analyzer()
 
-    def name(self, var: Any) -> str:
+    def name(self, var: Var) -> str:
         if var not in self._names:
             self._names[var] = self._fresh(var.name)
         return self._names[var]
@@ -147,7 +147,7 @@ class _Printer:
             case _:
                 raise _unprintable(type(stmt).__name__)
 
-    def value(self, expr: Any) -> str:
+    def value(self, expr: Expr) -> str:
         if isinstance(expr, tvm.ir.Call):
             return self._call(expr)
         kind = _Type.of(expr)
@@ -190,7 +190,7 @@ class _Printer:
                 return self.value(expr.body)
         raise _unprintable(type(expr).__name__)
 
-    def _call(self, call: Any) -> str:
+    def _call(self, call: Expr) -> str:
         name, args = call.op.name.rpartition(".")[2], call.args
         if name == "tvm_storage_sync":
             return "barrier(CLK_LOCAL_MEM_FENCE)"
@@ -206,13 +206,13 @@ class _Printer:
             return f"as_{_Type.of(call)}({self._list(args[0])})"
         raise _unprintable(name)
 
-    def _cast(self, value: Any, kind: _Type) -> str:
+    def _cast(self, value: Expr, kind: _Type) -> str:
         source, text = _Type.of(value), self.value(value)
         if kind.element == "bool":
             return _condition(f"({text} != ({source})(0))", value)
         return kind.converted(f"(-{text})" if source.element == "bool" and kind.lanes > 1 else text)
 
-    def _choose(self, condition: Any, yes: Any, no: Any) -> str:
+    def _choose(self, condition: Expr, yes: Expr, no: Expr) -> str:
         """Under a scalar condition, only the chosen value is evaluated."""
         kind, test = _Type.of(yes), self.value(condition)
         if _Type.of(condition).lanes > 1:
@@ -229,7 +229,7 @@ class _Printer:
                 self._line(f"{chosen} = {_bare(self.value(branch))};")
         return chosen
 
-    def _load(self, buffer: Buffer, index: Any, kind: _Type) -> str:
+    def _load(self, buffer: Buffer, index: Expr, kind: _Type) -> str:
         name, halves = self.name(buffer), _holds_halves(buffer)
         if not _adjacent(index):
             form = "LOAD_ONE_F16({} + {})" if halves else "{}[{}]"
@@ -244,7 +244,7 @@ class _Printer:
         text = f"(*({_SPACES[buffer.scope()]} const {moved}*)({address}))"
         return text if moved == kind else f"as_{kind}{text}"
 
-    def _store(self, buffer: Buffer, index: Any, value: Any) -> None:
+    def _store(self, buffer: Buffer, index: Expr, value: Expr) -> None:
         name, halves, kind = self.name(buffer), _holds_halves(buffer), _Type.of(value)
         self.written.add(name)
         text = _bare(self.value(value))
@@ -269,7 +269,7 @@ class _Printer:
         lanes, residues = int(index.lanes), self._analyzer.modular_set(index.base)
         return bool(residues.coeff % lanes == residues.base % lanes == 0)
 
-    def _lanes(self, index: Any) -> list[str]:
+    def _lanes(self, index: Expr) -> list[str]:
         kind = _Type.of(index)
         if kind.lanes == 1:
             return [self.value(index)]
@@ -292,7 +292,7 @@ class _Printer:
             f"{space}{kind} {self.name(buffer)}[{count}] __attribute__((aligned({alignment})));"
         )
 
-    def _declare(self, var: Any, text: str) -> None:
+    def _declare(self, var: Var, text: str) -> None:
         self._line(f"const {_Type.of(var)} {self.name(var)} = {_bare(text)};")
 
     def _temporary(self, kind: _Type, text: str) -> str:
@@ -306,7 +306,7 @@ class _Printer:
         self._uses[stem] += 1
         return f"{stem}_{self._uses[stem]}"
 
-    def _list(self, *values: Any) -> str:
+    def _list(self, *values: Expr) -> str:
         return ", ".join(_bare(self.value(value)) for value in values)
 
     def _line(self, text: str) -> None:
@@ -321,7 +321,7 @@ class _Printer:
         self._line("}")
 
 
-def _literal(value: Any, kind: _Type) -> str:
+def _literal(value: Expr, kind: _Type) -> str:
     if "float" in kind.element:
         special = {math.inf: "INFINITY", -math.inf: "(-INFINITY)"}.get(value)
         digits = f"{value!r}" if kind.size == 8 else f"{np.float32(value)!s}f"
@@ -334,7 +334,7 @@ def _literal(value: Any, kind: _Type) -> str:
     return text if kind.element in ("int32", "float32", "bool") else kind.converted(text)
 
 
-def _condition(text: str, compared: Any) -> str:
+def _condition(text: str, compared: Expr) -> str:
     """A comparison of vectors has lanes as wide as theirs."""
     kind = _Type.of(compared)
     return text if kind.lanes == 1 or kind.size == 4 else f"convert_int{kind.lanes}({text})"
@@ -345,7 +345,7 @@ def _moved_as(kind: _Type) -> _Type:
     return _Type("int32", kind.lanes // 4) if kind.size == 1 and kind.lanes >= 4 else kind
 
 
-def _adjacent(index: Any) -> bool:
+def _adjacent(index: Expr) -> bool:
     stride = index.stride if isinstance(index, tirx.Ramp) else None
     return isinstance(stride, tirx.IntImm) and stride.value == 1
 
@@ -355,7 +355,7 @@ def _holds_halves(buffer: Buffer) -> bool:
     return str(buffer.dtype) == "float16" and buffer.scope() == "global"
 
 
-def _owner(data: Any) -> Any:
+def _owner(data: Expr) -> Buffer:
     """The pointer, or the other buffer, whose memory a buffer is declared over."""
     return data.args[0] if isinstance(data, tvm.ir.Call) else data
 

@@ -2,32 +2,37 @@
 
 import functools
 from collections.abc import Generator, Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
+from tvm_acl.compiler.records import Knobs
 from tvm_acl.core.errors import DeviceError
 from tvm_acl.tuning.measure.isolation import Child, first_done
 from tvm_acl.tuning.measure.meter import DroppedLink, LostDevice, Meter
 from tvm_acl.tuning.measure.readings import Effort, Reading
-from tvm_acl.tuning.search.space import Knobs
 from tvm_acl.tuning.search.task import Task
+
+Candidate = TypeVar("Candidate", bound=Knobs | None)
+"""None is the defaults."""
+Answers = Generator[tuple[Candidate, Reading | Exception], None, None]
 
 _ATTEMPTS = 3
 """For one candidate, when its device is lost. A tracker lends another each time."""
 
 
-class _Errand(NamedTuple):
-    knobs: Knobs | None
-    """None is the defaults."""
+@dataclass(frozen=True)
+class _Errand(Generic[Candidate]):
+    knobs: Candidate
     losses: tuple[LostDevice, ...] = ()
 
 
 def read_each(
-    meter: Meter, task: Task, candidates: Iterable[Knobs | None], effort: Effort, timeout: float
-) -> Generator[tuple[Knobs | None, Reading | Exception], None, None]:
+    meter: Meter, task: Task, candidates: Iterable[Candidate], effort: Effort, timeout: float
+) -> Answers[Candidate]:
     """As they finish. A candidate is drawn only when a device is free, and after the last yield."""
     fresh = (_Errand(knobs) for knobs in candidates)
-    again: list[_Errand] = []
-    running: dict[Child, _Errand] = {}
+    again: list[_Errand[Candidate]] = []
+    running: dict[Child[Reading], _Errand[Candidate]] = {}
     try:
         while True:
             for _ in range(meter.capacity() - len(running)):

@@ -14,10 +14,12 @@ import tempfile
 import threading
 from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any
+from typing import Generic, TypeVar
 
 from tvm_acl.core.errors import DeviceError, ToolError, ValidationError
 from tvm_acl.devices.channel import crashed
+
+T = TypeVar("T")
 
 _FATAL_SIGNALS = (signal.SIGALRM, signal.SIGINT, signal.SIGSEGV, signal.SIGTERM)
 
@@ -36,11 +38,11 @@ class Watch:
             self._pipe.send((False, activity))
 
 
-class Child:
+class Child(Generic[T]):
     """Runs `work`. Once `first_done` returns it, `answer` is its result or an exception."""
 
-    def __init__(self, work: Callable[[Watch], Any], seconds: float) -> None:
-        self.answer: Any = None
+    def __init__(self, work: Callable[[Watch], T], seconds: float) -> None:
+        self.answer: T | Exception = DeviceError("it has not answered yet")
         self._exit_code: int | None = None
         self._seconds, self._activity = seconds, "starting"
         self._folder = tempfile.mkdtemp(prefix="tvm-acl-trial-")
@@ -86,7 +88,7 @@ class Child:
             return f"hung for {self._seconds:g} s"
         return crashed(-code) if code < 0 else f"exited with status {code}"
 
-    def _serve(self, work: Callable[[Watch], Any], pipe: Connection) -> None:
+    def _serve(self, work: Callable[[Watch], T], pipe: Connection) -> None:
         os.setpgid(0, 0)  # Ctrl-C is for the parent
         faulthandler.disable()
         for number in _FATAL_SIGNALS:
@@ -94,6 +96,7 @@ class Child:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         tempfile.tempdir = self._folder
         threading.Thread(target=self._follow_parent, args=(pipe,), daemon=True).start()
+        answer: T | Exception
         try:
             answer = work(Watch(pipe, self._seconds))
         except (ValidationError, DeviceError, ToolError, OSError) as error:
@@ -111,7 +114,7 @@ class Child:
         os.killpg(0, signal.SIGKILL)
 
 
-def first_done(children: Collection[Child]) -> Child:
+def first_done(children: Collection[Child[T]]) -> Child[T]:
     while True:
         ready = wait([child._pipe for child in children])
         for child in children:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tvm_acl.compiler.module import Module
+from tvm_acl.compiler.records import Knobs
 from tvm_acl.core.errors import DeviceError
 from tvm_acl.core.target import Target
 from tvm_acl.devices.address import Address, count_devices, open_link, parse_address
@@ -23,7 +24,6 @@ from tvm_acl.runtime.tensor import DeviceTensor, Memory
 from tvm_acl.tuning.measure.cycles import core_for, model_module
 from tvm_acl.tuning.measure.isolation import Watch
 from tvm_acl.tuning.measure.readings import Effort, Reading
-from tvm_acl.tuning.search.space import Knobs
 from tvm_acl.tuning.search.task import Task
 
 Loader = Callable[[Module], Executable]

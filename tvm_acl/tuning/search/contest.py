@@ -7,16 +7,15 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from tvm_acl.compiler.records import Log, Record, best_records, standing
+from tvm_acl.compiler.records import Knobs, Log, Record, Status, best_records, standing
 from tvm_acl.compiler.subject import canonical
-from tvm_acl.tuning.measure.dispatch import read_each
+from tvm_acl.tuning.measure.dispatch import Answers, Candidate, read_each
 from tvm_acl.tuning.measure.meter import Meter
 from tvm_acl.tuning.measure.readings import MODELLED_TIE, Effort, Reading
 from tvm_acl.tuning.search.proposals import Proposer
 from tvm_acl.tuning.search.result import Outcome
-from tvm_acl.tuning.search.space import Knobs, KnobSpace
+from tvm_acl.tuning.search.space import KnobSpace
 from tvm_acl.tuning.search.task import Task
 
 _FINALISTS = 4
@@ -140,11 +139,13 @@ class Contest:
                     self._write(self._record("failed", knobs, answer))
         return survivors
 
-    def _read(self, candidates: Iterable[Knobs | None], effort: Effort) -> Any:
+    def _read(
+        self, candidates: Iterable[Candidate], effort: Effort
+    ) -> contextlib.AbstractContextManager[Answers[Candidate]]:
         answers = read_each(self._meter, self._task, candidates, effort, self._rules.timeout)
         return contextlib.closing(answers)
 
-    def _record(self, status: Any, knobs: Knobs, answer: Reading | Exception) -> Record:
+    def _record(self, status: Status, knobs: Knobs, answer: Reading | Exception) -> Record:
         record = functools.partial(Record, self._task.subject, revision=self._task.revision)
         if isinstance(answer, Reading):
             return record(status, knobs, self._kind, *answer.typical, device=answer.device)

@@ -2,10 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any
 
 from tvm_acl.compiler.records import Record
+from tvm_acl.core.graph import Operation
 from tvm_acl.runtime.timing import duration
+from tvm_acl.schedules.schedule import Knobs
 
 
 @dataclass(frozen=True)
@@ -13,11 +14,11 @@ class Outcome:
     """For one operator."""
 
     name: str
-    op: Any = field(repr=False)
+    op: Operation = field(repr=False)
     kind: str
     """Costs are "measured" seconds or "modelled" cycles."""
-    default_knobs: Any
-    knobs: Any
+    default_knobs: Knobs
+    knobs: Knobs
     """The winner's, or else the defaults."""
     space: int
     """How many settings the knobs have. With only one, nothing is tried."""
@@ -44,7 +45,7 @@ class Outcome:
         return sum(trial.status == "failed" for trial in self.trials)
 
     @property
-    def changes(self) -> dict[str, Any]:
+    def changes(self) -> dict[str, object]:
         """The knobs that differ from their defaults."""
         names = (knob.name for knob in dataclasses.fields(self.knobs))
         values = {name: getattr(self.knobs, name) for name in names}
@@ -65,7 +66,7 @@ class Tuning:
     """One for each operator, in order. Equal operators are tuned once, and share theirs."""
 
     @property
-    def knobs(self) -> Any:
+    def knobs(self) -> Knobs | tuple[Knobs, ...]:
         """For `build`: the schedule's frozen dataclass; with several operators, a tuple of them."""
         knobs = tuple(outcome.knobs for outcome in self.outcomes)
         return knobs if len(knobs) > 1 else knobs[0]

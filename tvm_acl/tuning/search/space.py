@@ -4,17 +4,14 @@ import dataclasses
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from tvm_acl.compiler.records import with_tuples
+from tvm_acl.compiler.records import Knobs, with_tuples
 from tvm_acl.compiler.subject import canonical
 from tvm_acl.core import parse
 from tvm_acl.core.errors import brief, require
 from tvm_acl.schedules.schedule import UNMODELLED, Job, Schedule
 
-Knobs = Mapping[str, Any]
-"""As a record holds them."""
 Point = tuple[int, ...]
 """For each knob that varies, the rank of its value. All zeros are the defaults."""
 
@@ -31,8 +28,8 @@ class KnobSpace:
         self.defaults: Knobs = {
             name: x for name, x in values.items() if name not in left_alone and _is_plain(x)
         }
-        self.axes: dict[str, list[Any]] = {}
-        for name, listed in parse.keywords("knob", dict(schedule.space_for(job)), values).items():
+        self.axes: dict[str, list[object]] = {}
+        for name, listed in parse.keywords("knob", schedule.space_for(job), values).items():
             require(
                 isinstance(listed, range) or parse.is_sequence(listed),
                 f"{schedule.name}: the space of {name} must be a list, not {brief(listed)}",
@@ -79,7 +76,7 @@ class KnobSpace:
             yield from sorted(points, key=sum)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     """Does it come back from a log as it went in?"""
     try:
         restored = with_tuples(json.loads(json.dumps(value, allow_nan=False)))

@@ -5,7 +5,6 @@ import dataclasses
 import hashlib
 import inspect
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,12 @@ from tvm_acl.compiler.code import Code
 from tvm_acl.compiler.key import TVM_VERSION
 from tvm_acl.compiler.module import Module
 from tvm_acl.compiler.recipe import Recipe
+from tvm_acl.compiler.records import Knobs
 from tvm_acl.compiler.subject import Subject
 from tvm_acl.core.errors import DeviceError
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.data import random_inputs
 from tvm_acl.schedules.schedule import Job, Schedule
-from tvm_acl.tuning.search.space import Knobs
 
 
 class Task:
@@ -54,7 +53,7 @@ class Task:
     def build(self, knobs: Knobs) -> Module:
         return Module(self._code(knobs), {name: self._arrays[name] for name in self.job.constants})
 
-    def check(self, result: Any) -> None:
+    def check(self, result: np.ndarray | dict[str, np.ndarray]) -> None:
         if wrong := mismatch(self.job.op, result, self._arrays):
             raise DeviceError(f"wrong result: {wrong}")
 

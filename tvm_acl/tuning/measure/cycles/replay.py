@@ -29,7 +29,7 @@ def cycles(trace: Trace, assembly: Mapping[int, str], model: str) -> int:
     spent = np.bincount(played, weights * costs, len(trace.blocks))
     per_instruction = spent.sum() / (seen @ trace.lengths)
     mean_costs = np.divide(spent, seen, out=per_instruction * trace.lengths, where=seen > 0)
-    return round(trace.runs @ mean_costs)
+    return round(float(trace.runs @ mean_costs))
 
 
 def exact_cycles(trace: Trace, assembly: Mapping[int, str], model: str) -> int:
@@ -42,7 +42,8 @@ def _costs(trace: Trace, played: np.ndarray, assembly: Mapping[int, str], model:
     simulated = {word: llvm.for_simulation(text) for word, text in assembly.items()}
     stream = [simulated[word] for index in played.tolist() for word in trace.blocks[index].words]
     retired = llvm.retirement_cycles(model, stream)
-    return np.diff(retired[np.cumsum(trace.lengths[played]) - 1], prepend=0)
+    ends: np.ndarray = retired[np.cumsum(trace.lengths[played]) - 1]
+    return np.diff(ends, prepend=0)
 
 
 def _sample(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
