@@ -59,6 +59,12 @@ class Fallback(Operator):
         return cls(label, tvm.ir.save_json(function), sources, dst, others or None)
 
     @classmethod
+    def copy(cls, elements: int, dtype: str) -> "Fallback":
+        data = te.placeholder((elements,), dtype)
+        function = te.create_prim_func([data, te.compute(data.shape, lambda i: data[i])])
+        return cls.of("copy", function, 1)
+
+    @classmethod
     def from_dict(cls, data: Mapping[str, Given]) -> "Fallback":
         sources, others = (
             tuple(TensorInfo(**fields) for fields in data.get(key, ()))

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tvm_acl.core.errors import ValidationError, brief
-from tvm_acl.core.graph import Graph, Node, Operation
+from tvm_acl.core.graph import Graph, Node, Operation, State
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.graph.fallback import Fallback
@@ -64,15 +64,19 @@ class Model:
         return self._graph
 
     def to_dict(self) -> dict[str, Given]:
-        """All but the values of the weights."""
+        """All but the values of the weights and of the initial state."""
         graph = self._graph
+        state = {
+            name: {"tensor": x.info.to_dict(), "next": x.next} for name, x in graph.state.items()
+        }
+        optional: dict[str, Given] = {"aliases": dict(graph.aliases), "state": state}
         return {
             "op": self.name,
             "inputs": {name: info.to_dict() for name, info in graph.inputs.items()},
             "outputs": {name: info.to_dict() for name, info in graph.outputs.items()},
             "weights": list(graph.weights),
             "layers": [_layer_to_dict(node) for node in graph.nodes],
-        } | ({"aliases": dict(graph.aliases)} if graph.aliases else {})
+        } | {key: value for key, value in optional.items() if value}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Given], arrays: Mapping[str, np.ndarray]) -> "Model":
@@ -83,7 +87,11 @@ class Model:
         )
         nodes = tuple(_layer_from_dict(layer) for layer in data["layers"])
         weights = {name: arrays[name] for name in data["weights"]}
-        return cls(Graph(nodes, inputs, outputs, weights, aliases=data.get("aliases", {})))
+        state = {
+            name: State(TensorInfo(**entry["tensor"]), entry["next"], arrays.get(name))
+            for name, entry in data.get("state", {}).items()
+        }
+        return cls(Graph(nodes, inputs, outputs, weights, data.get("aliases", {}), state))
 
     def __repr__(self) -> str:
         sides = (

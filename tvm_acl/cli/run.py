@@ -68,7 +68,7 @@ def run(
                 results, seconds = _call(opened, module, arrays)
                 by_layer = profile or (check and op.name == "model")
                 runs = _run_layers(module, opened, arrays) if by_layer else []
-                wrong = _mismatch(op, runs, results, arrays) if check else None
+                wrong = _mismatch(module, opened, runs, results, arrays) if check else None
                 layers = [_cost(x, emulated=seconds is None) for x in runs] if profile else None
             if outputs:
                 prefix = f"{workload.name}/" if len(workloads) > 1 else ""
@@ -114,15 +114,19 @@ def _run_layers(module: "Module", device: "Device", arrays: npz.Arrays) -> "list
 
 
 def _mismatch(
-    op: Any, runs: "list[LayerRun]", results: npz.Arrays, arrays: npz.Arrays
+    module: "Module",
+    device: "Device",
+    runs: "list[LayerRun]",
+    results: npz.Arrays,
+    arrays: npz.Arrays,
 ) -> str | None:
     from tvm_acl.oracle.compare import mismatch
 
-    if op.name != "model":
-        return mismatch(op, results, arrays)
-    from tvm_acl.models.stepwise import first_mismatch
+    if module.op.name != "model":
+        return mismatch(module.op, results, arrays)
+    from tvm_acl.models.stepwise import first_mismatch, later_mismatch
 
-    return first_mismatch(runs, results)
+    return first_mismatch(runs, results) or later_mismatch(module, device, runs, arrays)
 
 
 def _cost(run: "LayerRun", emulated: bool) -> dict[str, Any]:

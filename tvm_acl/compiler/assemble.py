@@ -1,46 +1,34 @@
 """From a recipe to step functions, and the plan that calls them."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from tvm import tirx
 
 from tvm_acl.compiler.arena import Lifetime, lay_out
-from tvm_acl.compiler.lowering.cpu import StepFunction, copy_nest, lower_nest
+from tvm_acl.compiler.calls import Call, Memory, in_place
+from tvm_acl.compiler.lowering.cpu import FAULT, StepFunction, copy_nest, lower_nest
 from tvm_acl.compiler.lowering.nests import Nest, byte_size, loop_nests, varying
 from tvm_acl.compiler.plan import Plan, Slot, Space, Step, Temporary
 from tvm_acl.compiler.recipe import Choice, Recipe, table_name
 from tvm_acl.core.errors import require
 from tvm_acl.core.graph import Node
 from tvm_acl.core.tensor_info import TensorInfo, extents
+from tvm_acl.ops.graph.fallback import Fallback
 from tvm_acl.ops.indexing import Buffer
 from tvm_acl.ops.operator import Operator
+from tvm_acl.schedules.builtin import builtin
+from tvm_acl.schedules.schedule import Job
 
 
 class Assembly(NamedTuple):
     plan: Plan
     functions: dict[str, tirx.PrimFunc]
     """By symbol."""
-
-
-class Memory(NamedTuple):
-    """A buffer whose offset is not yet known."""
-
-    space: Space
-    name: str
-    size: int = 0
-
-
-@dataclass(frozen=True)
-class _Call:
-    symbol: str
-    arguments: tuple[Memory, ...]
-    tasks: int
-    node: str
 
 
 def assemble(recipe: Recipe, prefix: str) -> Assembly:
@@ -56,10 +44,11 @@ class Assembler(ABC):
     def __init__(self, recipe: Recipe, prefix: str) -> None:
         self.recipe, self.prefix = recipe, prefix
         self.functions: dict[str, tirx.PrimFunc] = {}
-        self.prepare: list[_Call] = []
-        self.run: list[_Call] = []
+        self.prepare: list[Call] = []
+        self.run: list[Call] = []
         for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
             self._add(node, choice)
+        self._update_state()
 
     @abstractmethod
     def _nests(self, function: tirx.PrimFunc) -> list[Nest]: ...
@@ -107,7 +96,24 @@ class Assembler(ABC):
             arguments = [homes[buffer] for buffer in nest.buffers]
             if at_run:
                 arguments = [self._for_run(homes[x], str(x.dtype)) for x in nest.buffers]
-            self._call(at_run, node.name, nest.writes[-1].name, step, arguments)
+            self._call(at_run, node.name, nest, step, arguments)
+
+    def _update_state(self) -> None:
+        """A next value is written over the old one if that is sound, or else copied at the end."""
+        symbols, copies = {call.symbol for call in self.run}, []
+        for name, state in self.recipe.graph.state.items():
+            old, new = (self._tensor(x, state.info.total_size) for x in (name, state.next))
+            if (calls := in_place(self.run, old, new)) is None:
+                copies.append(_copy(state.next, name, state.info))
+            else:
+                self.run = calls
+        dropped = symbols - {call.symbol for call in self.run}
+        for node in copies:
+            job = Job(node.op, self.recipe.target, threads=self.recipe.threads)
+            schedule = builtin(node.op, job.target)
+            self._add(node, Choice(job, schedule, schedule.knobs_for(job), ""))
+        for symbol in dropped:
+            del self.functions[symbol]
 
     def plan(self) -> Plan:
         lifetimes: dict[str, dict[Memory, Lifetime]] = {"packed": {}, "scratch": {}}
@@ -117,8 +123,11 @@ class Assembler(ABC):
                     known = lifetimes[memory.space].get(memory, Lifetime(memory.size, time, time))
                     lifetimes[memory.space][memory] = known._replace(last=time)
         offsets = self._lay_out(lifetimes["packed"]) | self._lay_out(lifetimes["scratch"])
+        graph = self.recipe.graph
+        for name, offset in graph.state_layout()[0].items():
+            offsets[self._tensor(name, graph.state[name].info.total_size)] = offset
 
-        def steps(calls: list[_Call]) -> Iterator[Step]:
+        def steps(calls: list[Call]) -> Iterator[Step]:
             for call in calls:
                 slots = tuple(
                     Slot(x.space, "", offsets[x]) if x in offsets else Slot(x.space, x.name)
@@ -144,7 +153,7 @@ class Assembler(ABC):
             return Memory("constant", name, size)
         if name in recipe.inputs or name in recipe.graph.outputs:
             return Memory("input" if name in recipe.inputs else "output", name)
-        return Memory("scratch", name, size)
+        return Memory("state" if name in recipe.graph.state else "scratch", name, size)
 
     def _padded(self, name: str, buffer: Buffer) -> TensorInfo | None:
         """Only callers' tensors have padding. Between operators, every tensor is dense."""
@@ -160,16 +169,17 @@ class Assembler(ABC):
         return name + "'" * sum(other.name.rstrip("'") == name for other in others)
 
     def _call(
-        self, at_run: bool, node: str, label: str, step: StepFunction, arguments: list[Memory]
+        self, at_run: bool, node: str, nest: Nest, step: StepFunction, arguments: list[Memory]
     ) -> None:
-        number = len(self.functions)
+        number, label = len(self.functions), nest.writes[-1].name
         symbol = f"{self.prefix}_{number}_{re.sub(r'[^A-Za-z0-9]', '_', label)}"
         self.functions[symbol] = step.function
         private = [
             Memory("scratch" if at_run else "packed", f"{name} (step {number})", size)
             for name, size in step.private
         ]
-        call = _Call(symbol, (*arguments, *private), step.tasks, node)
+        may_fail = any(buffer.name == FAULT for buffer in nest.writes)
+        call = Call(symbol, (*arguments, *private), step.tasks, node, nest.is_copy, may_fail)
         (self.run if at_run else self.prepare).append(call)
 
 
@@ -194,9 +204,14 @@ class _CpuAssembler(Assembler):
             return memory
         if memory not in self.copies:
             copy = self.copies[memory] = Memory("packed", f"{memory.name} (copy)", memory.size)
-            step = lower_nest(copy_nest(dtype, memory.size), {}, 1)
-            self._call(False, "", "copy", step, [memory, copy])
+            nest = copy_nest(dtype, memory.size)
+            self._call(False, "", nest, lower_nest(nest, {}, 1), [memory, copy])
         return self.copies[memory]
+
+
+def _copy(source: str, destination: str, info: TensorInfo) -> Node:
+    op = Fallback.copy(math.prod(info.shape), info.dtype.storage)
+    return Node(f"{destination}/update", op, dict.fromkeys(op.inputs, source), {"dst": destination})
 
 
 def _auxiliaries(choice: Choice) -> dict[str, TensorInfo]:

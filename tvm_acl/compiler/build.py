@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from tvm_acl.compiler.code import Code
 from tvm_acl.compiler.module import Module
@@ -11,15 +10,16 @@ from tvm_acl.compiler.recipe import Recipe
 from tvm_acl.core.arrays import by_own_names
 from tvm_acl.core.errors import brief, require
 from tvm_acl.core.graph import Buildable
+from tvm_acl.core.parse import Given
 
 
 def build(
-    op: Any,
-    target: Any = "host",
+    op: Buildable,
+    target: Given = "host",
     *,
-    constants: Mapping[str, Any] | None = None,
-    schedule: Any = "auto",
-    knobs: Any = None,
+    constants: Mapping[str, Given] | None = None,
+    schedule: Given = "auto",
+    knobs: Given = None,
     threads: int = 1,
     log: str | Path | None = None,
 ) -> Module:

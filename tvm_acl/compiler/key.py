@@ -34,6 +34,7 @@ def key_of(recipe: Recipe) -> str:
         recipe.threads,
         [{name: info.to_dict() for name, info in x.items()} for x in (graph.inputs, graph.outputs)],
         list(graph.weights),
+        [(name, x.info.to_dict(), x.next) for name, x in graph.state.items()],
         [vars(node) | {"op": node.op.to_dict()} for node in graph.nodes],
         list(map(_describe, recipe.choices, stock_operators(recipe))),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import NoReturn, overload
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from tvm_acl.compiler.export.write import export
 from tvm_acl.core import parse
 from tvm_acl.core.arrays import checked
 from tvm_acl.core.errors import DeviceError, WrongType, brief
+from tvm_acl.core.graph import Buildable
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.runtime.executable import Executable, Program
+from tvm_acl.runtime.executable import Executable, Program, Results
 from tvm_acl.runtime.host import HostExecutable
 from tvm_acl.runtime.opencl.devices import checked_choice
 from tvm_acl.runtime.opencl.executable import OpenCLExecutable
@@ -28,11 +30,12 @@ class Module:
     """What `build` and `load` return. Call it here, or give it to a device's `load`."""
 
     def __init__(
-        self, code: Code, constants: Mapping[str, Any], stored: Program | None = None
+        self, code: Code, constants: Mapping[str, Given], stored: Program | None = None
     ) -> None:
         """`stored` is an export's program, which then serves in place of compiling."""
         recipe = code.recipe
         self._code, self._recipe = code, recipe
+        self._loaded: list[Executable] = []
         given = parse.keywords("constants", dict(constants), recipe.constants)
         infos = recipe.graph.inputs
         self._constants = {x: _frozen(x, infos[x], given[x]) for x in recipe.constants}
@@ -51,7 +54,7 @@ class Module:
         )
 
     @property
-    def op(self) -> Any:
+    def op(self) -> Buildable:
         return self._recipe.op
 
     @property
@@ -63,7 +66,7 @@ class Module:
         return self._recipe.threads
 
     @property
-    def knobs(self) -> Any:
+    def knobs(self) -> Given:
         """The schedule's frozen dataclass; with several operators, a tuple of them."""
         knobs = tuple(choice.knobs for choice in self._recipe.choices)
         return knobs if len(knobs) > 1 else knobs[0]
@@ -86,12 +89,23 @@ class Module:
         """The bytes of working memory that one call needs."""
         return self._program.scratch_size
 
-    def __call__(self, /, *arrays: Any, out: Any = None, **named: Any) -> Any:
+    @overload
+    def __call__(self, /, *arrays: Given, out: None = None, **named: Given) -> Results: ...
+
+    @overload
+    def __call__(self, /, *arrays: Given, out: Given, **named: Given) -> Given: ...
+
+    def __call__(self, /, *arrays: Given, out: Given = None, **named: Given) -> Given:
         """Run on this machine. Returns `out`, or a new array."""
         return self._local.call(arrays, named, out)
 
-    def time(self, /, *arrays: Any, **named: Any) -> Timing:
+    def time(self, /, *arrays: Given, **named: Given) -> Timing:
         return self._local.time(*arrays, **named)
+
+    def reset(self) -> None:
+        """Forget a model's state. What a device has loaded has its own, and its own `reset`."""
+        if self._loaded:
+            self._loaded[0].reset()
 
     def source(self, kind: str | None = None) -> str:
         """The generated code: "tir", or by default the target's own, "asm" or "opencl"."""
@@ -114,6 +128,12 @@ class Module:
 
     @cached_property
     def _local(self) -> Executable:
+        """Threads that race to load it all get the first, and so share one state."""
+        self._loaded.append(self._load_here())
+        del self._loaded[1:]
+        return self._loaded[0]
+
+    def _load_here(self) -> Executable:
         if self.target.opencl:
             return OpenCLExecutable(self._program, local_driver().queue(checked_choice(None)))
         if not self.target.runs_here:
@@ -124,7 +144,7 @@ class Module:
         return HostExecutable(self._program)
 
 
-def _frozen(name: str, info: TensorInfo, value: Any) -> np.ndarray:
+def _frozen(name: str, info: TensorInfo, value: Given) -> np.ndarray:
     """A copy with the tensor's strides: the caller may go on to change its own array."""
     copy = info.allocate()
     copy[...] = checked(name, info, value)

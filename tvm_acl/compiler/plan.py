@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tvm_acl.core.parse import Given
 
-Space = Literal["constant", "input", "output", "packed", "scratch"]
+Space = Literal["constant", "input", "output", "packed", "scratch", "state"]
 
 
 class Slot(NamedTuple):
@@ -21,7 +21,7 @@ class Slot(NamedTuple):
         return self._replace(offset=0)
 
 
-PACKED, SCRATCH = Slot("packed"), Slot("scratch")
+PACKED, SCRATCH, STATE = Slot("packed"), Slot("scratch"), Slot("state")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class Plan:
     @property
     def run_parameters(self) -> tuple[Slot, ...]:
         inputs = (Slot("input", name) for name in self.inputs)
-        return (*inputs, *(Slot("output", name) for name in self.outputs), PACKED, SCRATCH)
+        outputs = (Slot("output", name) for name in self.outputs)
+        return (*inputs, *outputs, PACKED, SCRATCH, *([STATE] if self.size("state") else []))
 
     def size(self, space: str) -> int:
         return max((x.offset + x.size for x in self.temporaries if x.space == space), default=0)

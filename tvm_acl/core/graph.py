@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
+from tvm_acl.core.arithmetic import round_up
 from tvm_acl.core.parse import Given
-from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.core.tensor_info import ALIGNMENT, TensorInfo, aligned_bytes, view_in
 
 if TYPE_CHECKING:
     from tvm import tirx
@@ -67,6 +68,24 @@ class Node:
         return self.outputs["dst"]
 
 
+@dataclass(frozen=True, eq=False)
+class State:
+    """A tensor that lasts from call to call. Throughout a call, nodes read its old value."""
+
+    info: TensorInfo
+    """It has no padding."""
+    next: str
+    """The tensor that it becomes when the call ends: a node's result, and no output."""
+    initial: np.ndarray | None = None
+    """None is all zeros."""
+
+    def fresh(self) -> np.ndarray:
+        array = self.info.allocate()
+        if self.initial is not None:
+            array[...] = self.initial
+        return array
+
+
 @dataclass(frozen=True)
 class Graph:
     nodes: tuple[Node, ...]
@@ -74,6 +93,26 @@ class Graph:
     inputs: Mapping[str, TensorInfo]
     outputs: Mapping[str, TensorInfo]
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """The values of the tensors that are neither inputs nor computed."""
+    """The values of the tensors that are neither inputs, state nor computed."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Other names for inputs, such as a TFLite signature's, each with the input's own."""
+    state: Mapping[str, State] = field(default_factory=dict)
+    """By the name under which nodes read it."""
+
+    def fresh_state(self) -> dict[str, np.ndarray]:
+        return {name: state.fresh() for name, state in self.state.items()}
+
+    def state_layout(self) -> tuple[dict[str, int], int]:
+        """All state lies in one piece of memory. Gives the offset of each, and the whole size."""
+        offsets, size = {}, 0
+        for name, state in self.state.items():
+            offsets[name], size = size, size + round_up(state.info.total_size, ALIGNMENT)
+        return offsets, size
+
+    def fresh_state_memory(self) -> np.ndarray:
+        offsets, size = self.state_layout()
+        memory = aligned_bytes(size)
+        for name, state in self.state.items():
+            if state.initial is not None:
+                view_in(state.info, memory[offsets[name] :])[...] = state.initial
+        return memory

@@ -3,17 +3,18 @@
 import dataclasses
 import secrets
 import threading
-from typing import Any
 
 import tvm
 
 from tvm_acl.compiler.module import Module
 from tvm_acl.core.errors import DeviceError, brief, require
+from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.devices.address import CONNECT_TIMEOUT, open_link, parse_address
 from tvm_acl.devices.link import CALL_TIMEOUT, Link, checked_timeout
 from tvm_acl.runtime.executable import Executable
+from tvm_acl.runtime.host import HostExecutable
 from tvm_acl.runtime.opencl.devices import OpenCLDevice, checked_choice, gpu_of
 from tvm_acl.runtime.opencl.driver import Driver
 from tvm_acl.runtime.opencl.executable import OpenCLExecutable
@@ -70,7 +71,10 @@ class Device:
         return dataclasses.replace(self.target, opencl=True, gpu=gpu_of(self.opencl))
 
     def load(self, module: Module) -> Executable:
-        """Send a module over and pack its constants. The result is called as a module is."""
+        """Send a module over and pack its constants. The result is called as a module is.
+
+        Each load of a model has a state of its own, which stays on the device.
+        """
         require(isinstance(module, Module), f"load takes what build returns, not {brief(module)}")
         target = module.target
         if target.opencl:
@@ -78,13 +82,13 @@ class Device:
         if self._is_local or (self._address is None and target.runs_here):
             self._check_open()
             _check_runs(target, Target.parse("host"), "this machine")
-            return module._local
+            return HostExecutable(module._program) if module.op.graph().state else module._local
         if self._follows_module and target.arch != "aarch64":
             raise DeviceError(f"qemu emulates aarch64; this module is for {target} ({target.arch})")
         link, memory = self._open(target if self._follows_module else None)
         return send(module, link, memory)
 
-    def tensor(self, info: TensorInfo, data: Any = None) -> DeviceTensor:
+    def tensor(self, info: TensorInfo, data: Given = None) -> DeviceTensor:
         """A tensor that stays on the device: an input, or `out=`, for any module loaded here."""
         require(isinstance(info, TensorInfo), f"a tensor needs a TensorInfo, not {brief(info)}")
         self._check_open()
@@ -154,11 +158,10 @@ def send(module: Module, link: Link, memory: Memory) -> Executable:
 
 def remote_driver(link: Link, memory: Memory) -> Driver:
     """The OpenCL of the machine at the far end. The plug-in goes over once."""
-    if memory not in link.belongings:
+    if memory not in link.drivers:
         plugin = _upload(plugin_library(link.machine.target.arch), link, memory)
-        link.belongings[memory] = Driver(link.name, plugin, memory)
-    driver: Driver = link.belongings[memory]
-    return driver
+        link.drivers[memory] = Driver(link.name, plugin, memory)
+    return link.drivers[memory]
 
 
 def _upload(library: bytes, link: Link, memory: Memory) -> tvm.runtime.Module:

@@ -8,7 +8,6 @@ import struct
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import Any
 
 import tvm
 from tvm import rpc
@@ -20,6 +19,8 @@ from tvm_acl.devices.machine import Machine
 from tvm_acl.devices.probe import examine, mismatch
 from tvm_acl.devices.session import remote_message, start_session
 from tvm_acl.devices.watchdog import cut_when_interrupted, cut_when_late
+from tvm_acl.runtime.opencl.driver import Driver
+from tvm_acl.runtime.tensor import Memory
 
 __all__ = ["CALL_TIMEOUT", "Link", "Machine"]
 
@@ -41,8 +42,8 @@ class Link:
     def __init__(self, name: str, channel: Channel, timeout: float) -> None:
         """Takes over `channel`, and closes it if no session can be had."""
         self.name = name
-        self.belongings: dict[Any, Any] = {}
-        """Remote objects that last as long as the session does."""
+        self.drivers: dict[Memory, Driver] = {}
+        """OpenCL at the far end, which lasts as long as the session does."""
         self._channel = channel
         self._lock = threading.RLock()
         self._fate: str | None = None
@@ -182,7 +183,7 @@ class Link:
             _open_links.discard(self)
             self._release()
             self._session = None
-            self.belongings.clear()
+            self.drivers.clear()
 
     def _disown(self) -> None:
         """In a forked child: let go of the stream without a word to the parent's server."""

@@ -6,12 +6,12 @@ import struct
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from tvm.rpc import base
 from tvm.rpc.base import TrackerCode
 
 from tvm_acl.core.errors import DeviceError, unknown
+from tvm_acl.core.parse import Given
 from tvm_acl.devices.channel import SILENCE_SECONDS, Channel
 from tvm_acl.devices.session import read_block, write_block
 from tvm_acl.devices.spec import Address
@@ -60,7 +60,7 @@ class Tracker:
     def __exit__(self, *exception: object) -> None:
         self._stream.close()
 
-    def ask(self, *message: object, silence: str = "did not answer") -> Any:
+    def ask(self, *message: object, silence: str = "did not answer") -> Given:
         try:
             base.sendjson(self._stream, message)
             return base.recvjson(self._stream)

@@ -9,6 +9,7 @@ from tvm_acl.core import parse
 from tvm_acl.core.errors import ToolError, ValidationError, brief, require
 from tvm_acl.models.formats import SUFFIXES, Source, format_of
 from tvm_acl.models.rewrite.network import Imported, model_of
+from tvm_acl.models.state import with_state
 from tvm_acl.ops.graph.model import Model
 
 
@@ -18,17 +19,21 @@ def load_model(
     *,
     fast_math: bool = True,
     signature: str | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> Model:
     """Read a .tflite or .onnx file, for `build` or `tune`.
 
     shapes: the shapes of inputs, by name, where the file leaves a dimension open.
     fast_math: lets F32 convolutions use Winograd's algorithm.
     signature: which of a TFLite file's signatures. By default, its first subgraph.
+    state: for each of these outputs, the input that it becomes in the next call.
     """
     require(isinstance(path, str | Path), f"a model's path must be text, not {brief(path)}")
     fast_math = parse.boolean("fast_math", fast_math)
     with _about(Path(path)):
         imported = read_model(Path(path), shapes, signature)
+        if state is not None:
+            imported = with_state(imported, state)
         with _refusals("mapped onto operators"):
             return model_of(imported, fast_math)
 

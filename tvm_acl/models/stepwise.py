@@ -18,6 +18,8 @@ from tvm_acl.oracle.reference import operands
 from tvm_acl.runtime.executable import Executable
 from tvm_acl.tuning.measure.cycles import model_module
 
+_CHECKED_CALLS = 3
+
 
 @dataclass(frozen=True)
 class LayerRun:
@@ -48,8 +50,9 @@ class LayerRun:
 def run_layers(
     module: Module, device: Device, inputs: Mapping[str, np.ndarray]
 ) -> Iterator[LayerRun]:
+    """`inputs` may also hold a model's state, which is otherwise fresh."""
     recipe = module._recipe
-    values = {**inputs, **module.constants, **recipe.graph.weights}
+    values = {**recipe.graph.fresh_state(), **inputs, **module.constants, **recipe.graph.weights}
     for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
         arrays = operands(node, values)
         fixed = tuple(key for key in node.op.inputs if key in choice.job.constants)
@@ -75,4 +78,27 @@ def first_mismatch(runs: Sequence[LayerRun], outputs: Mapping[str, np.ndarray]) 
             whole, alone = outputs.get(name), run.results[key]
             if whole is not None and not np.array_equal(whole.ravel(), alone.ravel(), True):
                 return f"{name} differs from what the layers give one at a time"
+    return None
+
+
+def later_mismatch(
+    module: Module, device: Device, runs: Sequence[LayerRun], inputs: Mapping[str, np.ndarray]
+) -> str | None:
+    """Like `first_mismatch`, for the calls after the one that gave `runs`.
+
+    From fresh state alone, a model that forgets would pass, as would any weights that meet zeros.
+    """
+    state = module.op.graph().state
+    if not state:
+        return None
+    whole, arrays = device.load(module), [inputs[name] for name in module.inputs]
+    whole(*arrays)
+    for call in range(2, _CHECKED_CALLS + 1):
+        values = {x.node.outputs[key]: result for x in runs for key, result in x.results.items()}
+        carried = {name: values[x.next] for name, x in state.items()}
+        runs = list(run_layers(module, device, {**inputs, **carried}))
+        found = whole(*arrays)
+        outputs = found if isinstance(found, dict) else dict.fromkeys(module.outputs, found)
+        if message := first_mismatch(runs, outputs):
+            return f"call {call}: {message}"
     return None

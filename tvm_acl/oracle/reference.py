@@ -17,6 +17,7 @@ def reference(
     """What `op` gives for these inputs: an array, or arrays by name if it has several outputs.
 
     Floats are computed in F64 and rounded once. Integers follow ACL's rounding, bit for bit.
+    A model with state starts afresh.
     """
     require(isinstance(op, Buildable), f"{brief(op)} is not an operator")
     graph = op.graph()
@@ -27,9 +28,9 @@ def reference(
 
 
 def evaluate(graph: Graph, arrays: Mapping[str, Given]) -> dict[str, np.ndarray]:
-    """Every tensor of the graph."""
+    """Every tensor of the graph, from fresh state."""
     values = {name: checked(name, info, arrays[name]) for name, info in graph.inputs.items()}
-    values |= graph.weights
+    values |= {**graph.weights, **graph.fresh_state()}
     for node in graph.nodes:
         inputs = operands(node, values)
         node.op.check_values(inputs)

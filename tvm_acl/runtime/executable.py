@@ -3,24 +3,32 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import overload
 
 import numpy as np
 
 from tvm_acl.core.arrays import bind, by_own_names, checked
 from tvm_acl.core.errors import ValidationError, brief, require
 from tvm_acl.core.graph import Graph
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.runtime.tensor import DeviceTensor
 from tvm_acl.runtime.timing import Timing
 
 _OVERLAP_EFFORT = 10**6
 
+Tensor = np.ndarray | DeviceTensor
+Results = np.ndarray | dict[str, np.ndarray]
+"""Of a call without `out`: by name, if there are several."""
+
 
 @dataclass(frozen=True)
 class Program:
     """A TVM module with `prepare(constants..., packed)` and
-    `run(inputs..., outputs..., packed, scratch)`, and what it takes to call them."""
+    `run(inputs..., outputs..., packed, scratch)`, and what it takes to call them.
+
+    If the graph has state, `run` takes its memory last.
+    """
 
     library: tuple[str, bytes]
     """Its suffix and its content."""
@@ -44,27 +52,40 @@ class Executable(ABC):
             node for node in graph.nodes if node.inputs.keys() & node.op.checked_inputs
         ]
 
-    def __call__(self, /, *arrays: Any, out: Any = None, **named: Any) -> Any:
+    @overload
+    def __call__(self, /, *arrays: Given, out: None = None, **named: Given) -> Results: ...
+
+    @overload
+    def __call__(self, /, *arrays: Given, out: Given, **named: Given) -> Given: ...
+
+    def __call__(self, /, *arrays: Given, out: Given = None, **named: Given) -> Given:
         return self.call(arrays, named, out)
 
-    def call(self, arrays: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
+    def call(self, arrays: Sequence[Given], named: Mapping[str, Given], out: Given) -> Given:
         inputs = self._bind(arrays, named)
         given = {} if out is None else self._bind_outputs(out, inputs)
         results = self._run(inputs, given)
         return results if len(results) > 1 else next(iter(results.values()))
 
-    def time(self, /, *arrays: Any, **named: Any) -> Timing:
-        """Time the module alone, on the device: no argument checks and no transfers."""
+    def time(self, /, *arrays: Given, **named: Given) -> Timing:
+        """Time the module alone, on the device: no argument checks and no transfers.
+
+        A model runs on a fresh state of its own, and yours is left as it was.
+        """
         return self._time(self._bind(arrays, named), repeat=9, batch_ms=20)
 
     @abstractmethod
-    def _run(self, inputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    def reset(self) -> None:
+        """Forget a model's state."""
+
+    @abstractmethod
+    def _run(self, inputs: dict[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
         """Every output: the `given` ones filled in, and new arrays for the rest."""
 
     @abstractmethod
-    def _time(self, inputs: dict[str, Any], repeat: int, batch_ms: int) -> Timing: ...
+    def _time(self, inputs: dict[str, Tensor], repeat: int, batch_ms: int) -> Timing: ...
 
-    def _bind(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    def _bind(self, arrays: Sequence[Given], named: Mapping[str, Given]) -> dict[str, Tensor]:
         named = by_own_names(named, self._program.graph.aliases)
         for name in named:
             if name in self._program.constants:
@@ -78,7 +99,7 @@ class Executable(ABC):
             node.op.check_values({k: np.asarray(known[x]) for k, x in names.items() if x in known})
         return inputs
 
-    def _bind_outputs(self, out: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    def _bind_outputs(self, out: Given, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         if isinstance(out, dict):
             given = bind([name for name in self._outputs if name in out], (), out)
         else:
@@ -102,7 +123,7 @@ def check_status(status: int) -> None:
     require(status == 0, "the values of a run-time tensor contradict the operator's shapes")
 
 
-def _checked(name: str, info: TensorInfo, value: Any) -> Any:
+def _checked(name: str, info: TensorInfo, value: Given) -> Tensor:
     if not isinstance(value, DeviceTensor):
         return checked(name, info, value)
     stand_in = np.broadcast_to(value.info.dtype.numpy.type(0), value.info.shape)
@@ -110,7 +131,7 @@ def _checked(name: str, info: TensorInfo, value: Any) -> Any:
     return value
 
 
-def _overlap(one: Any, other: Any) -> bool:
+def _overlap(one: Tensor, other: Tensor) -> bool:
     if isinstance(one, DeviceTensor) or isinstance(other, DeviceTensor):
         return one is other
     if not np.may_share_memory(one, other):

@@ -1,22 +1,26 @@
 """Running on this machine's CPU, on the caller's own arrays."""
 
+import contextlib
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tvm
 import tvm_ffi
 
 from tvm_acl.core.files import file_in_memory
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, aligned_bytes
-from tvm_acl.runtime.executable import Executable, Program, check_status
-from tvm_acl.runtime.tensor import DeviceTensor
-from tvm_acl.runtime.threads import in_parallel
+from tvm_acl.runtime.executable import Executable, Program, Tensor, check_status
+from tvm_acl.runtime.tensor import DeviceTensor, Handle
+from tvm_acl.runtime.threads import Result, in_parallel
 from tvm_acl.runtime.timing import Timing
+
+_Form = tuple[np.dtype[np.generic], tuple[int, ...], tuple[int, ...]]
+"""An array's type, shape and strides."""
 
 
 def load_library(library: tuple[str, bytes]) -> tvm.runtime.Module:
@@ -30,6 +34,10 @@ def load_library(library: tuple[str, bytes]) -> tvm.runtime.Module:
         return tvm_ffi.load_module(link, keep_module_alive=False)
 
 
+class _PerThread(threading.local):
+    scratch: Handle = None
+
+
 class HostExecutable(Executable):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
@@ -38,12 +46,13 @@ class HostExecutable(Executable):
         self._packed = as_tensor(aligned_bytes(max(1, program.packed_size)))
         constants = map(as_tensor, program.constants.values())
         check_status(self._module["prepare"](*constants, self._packed))
-        self._per_thread = threading.local()
+        self._per_thread = _PerThread()
         self._forms = [_form(info) for info in (*self._inputs.values(), *self._outputs.values())]
-        self._plain = len(self._outputs) == 1 and not self._checked_nodes
+        self._plain = len(self._outputs) == 1 and not (self._checked_nodes or program.graph.state)
+        self._turn, self._state = threading.Lock(), self._fresh_state()
         self._new_output = _maker(next(iter(self._outputs.values())))
 
-    def call(self, arrays: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
+    def call(self, arrays: Sequence[Given], named: Mapping[str, Given], out: Given) -> Given:
         """A short cut for arrays that are exactly right: small operators take a microsecond."""
         tensors = [*arrays, *map(named.get, self._names[len(arrays) :])] if named else arrays
         if not (self._plain and len(arrays) + len(named) == len(self._names)):
@@ -63,8 +72,12 @@ class HostExecutable(Executable):
             check_status(status)
         return out
 
-    def _run(self, inputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        results = {}
+    def reset(self) -> None:
+        with self._turn:
+            self._state = self._fresh_state()
+
+    def _run(self, inputs: dict[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
+        results: dict[str, np.ndarray] = {}
         copies = []
         for name, info in self._outputs.items():
             wanted = _local(given[name]) if name in given else None
@@ -74,24 +87,31 @@ class HostExecutable(Executable):
                 results[name] = _maker(info)()
                 if wanted is not None:
                     copies.append((wanted, results[name]))
-        self._invoke(self._arguments(inputs, results))
+        arguments = self._arguments(inputs, results)
+        with self._turn if self._state else contextlib.nullcontext():
+            self._invoke([*arguments, *self._state])
         for wanted, result in copies:
             wanted[...] = result
-        return results | given
+        return {**results, **given}
 
-    def _time(self, inputs: dict[str, Any], repeat: int, batch_ms: int) -> Timing:
+    def _time(self, inputs: dict[str, Tensor], repeat: int, batch_ms: int) -> Timing:
         outputs = {name: info.allocate() for name, info in self._outputs.items()}
         timer = self._module.time_evaluator("run", tvm.cpu(), 1, repeat, batch_ms)
-        arguments = self._arguments(inputs, outputs)
+        arguments = [*self._arguments(inputs, outputs), *self._fresh_state()]
         return Timing(tuple(self._in_pool(lambda: timer(*arguments)).results))
 
-    def _invoke(self, arguments: list[Any]) -> None:
+    def _fresh_state(self) -> list[Handle]:
+        """The last argument of `run`, if it has one."""
+        graph = self._program.graph
+        return [as_tensor(graph.fresh_state_memory())] if graph.state else []
+
+    def _invoke(self, arguments: list[Handle]) -> None:
         check_status(self._in_pool(lambda: self._function(*arguments)))
 
-    def _in_pool(self, call: Callable[[], Any]) -> Any:
+    def _in_pool(self, call: Callable[[], Result]) -> Result:
         return in_parallel(self._program.threads, call) if self._program.threads > 1 else call()
 
-    def _arguments(self, inputs: dict[str, Any], outputs: dict[str, np.ndarray]) -> list[Any]:
+    def _arguments(self, inputs: dict[str, Tensor], outputs: dict[str, np.ndarray]) -> list[Handle]:
         arguments = []
         for name, info in self._inputs.items():
             array = _local(inputs[name])
@@ -102,17 +122,17 @@ class HostExecutable(Executable):
             arguments.append(array if array.flags.writeable else as_tensor(array))
         return [*arguments, *outputs.values(), self._packed, self._scratch()]
 
-    def _scratch(self) -> Any:
-        if not hasattr(self._per_thread, "scratch"):
+    def _scratch(self) -> Handle:
+        if self._per_thread.scratch is None:
             self._per_thread.scratch = as_tensor(aligned_bytes(max(1, self._program.scratch_size)))
         return self._per_thread.scratch
 
 
-def _form(info: TensorInfo) -> tuple[Any, ...]:
+def _form(info: TensorInfo) -> _Form:
     return info.dtype.numpy, info.shape, info.strides
 
 
-def _is_exactly(value: Any, form: tuple[Any, ...]) -> bool:
+def _is_exactly(value: Given, form: _Form) -> bool:
     """An aligned, writeable array of this type, shape and strides?"""
     return (
         type(value) is np.ndarray
@@ -121,7 +141,7 @@ def _is_exactly(value: Any, form: tuple[Any, ...]) -> bool:
     )
 
 
-def _local(value: Any) -> np.ndarray:
+def _local(value: Tensor) -> np.ndarray:
     array: np.ndarray = value._on(None) if isinstance(value, DeviceTensor) else np.asarray(value)
     return array
 
@@ -141,6 +161,6 @@ def _maker(info: TensorInfo) -> Callable[[], np.ndarray]:
     return info.allocate if any(info.padding) else partial(np.empty, info.shape, info.dtype.numpy)
 
 
-def as_tensor(array: np.ndarray) -> Any:
+def as_tensor(array: np.ndarray) -> Handle:
     """As a DLTensor. The plain DLPack protocol refuses a read-only array."""
     return tvm_ffi.from_dlpack(array.__dlpack__(max_version=(1, 0)))

@@ -2,14 +2,13 @@
 
 import threading
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 import tvm
 
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.runtime.executable import Executable, Program, check_status
-from tvm_acl.runtime.tensor import DeviceTensor, Memory
+from tvm_acl.runtime.executable import Executable, Program, Tensor, check_status
+from tvm_acl.runtime.tensor import DeviceTensor, Handle, Memory
 from tvm_acl.runtime.timing import Timing
 
 
@@ -19,13 +18,33 @@ class StagedExecutable(Executable):
         self._memory = memory
         self._staging: dict[tuple[str, str], DeviceTensor] = {}
         self._lock = threading.RLock()
+        self._state = self._fresh_state()
+
+    def reset(self) -> None:
+        with self._lock, self._memory.watch():
+            for buffer, content in zip(self._state, self._state_contents(), strict=True):
+                self._memory.write(buffer, content)
 
     @abstractmethod
-    def _invoke(self, addresses: list[Any]) -> object:
+    def _invoke(self, addresses: list[Handle], state: list[Handle]) -> object:
         """Run on the inputs and the outputs at `addresses`."""
 
     @abstractmethod
-    def _measure(self, addresses: list[Any], repeat: int, batch_ms: int) -> Timing: ...
+    def _measure(
+        self, addresses: list[Handle], state: list[Handle], repeat: int, batch_ms: int
+    ) -> Timing: ...
+
+    @abstractmethod
+    def _state_contents(self) -> list[np.ndarray]:
+        """The bytes with which each buffer of the state starts."""
+
+    def _fresh_state(self) -> list[Handle]:
+        buffers = []
+        for content in self._state_contents():
+            with self._memory.watch():
+                buffers.append(self._memory.allocate(content.size))
+                self._memory.write(buffers[-1], content)
+        return buffers
 
     def _constants(self) -> dict[str, DeviceTensor]:
         """Copies on the device."""
@@ -37,13 +56,13 @@ class StagedExecutable(Executable):
             for name, array in self._program.constants.items()
         }
 
-    def _run(self, inputs: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    def _run(self, inputs: dict[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
         with self._lock:
             outputs = {
                 x: self._place("output", x, i, given.get(x)) for x, i in self._outputs.items()
             }
-            self._invoke(self._addresses(inputs, outputs))
-            results = {}
+            self._invoke(self._addresses(inputs, outputs), self._state)
+            results: dict[str, Tensor] = {}
             for name, tensor in outputs.items():
                 wanted = given.get(name)
                 if isinstance(wanted, np.ndarray):
@@ -53,19 +72,22 @@ class StagedExecutable(Executable):
                 results[name] = tensor.numpy() if wanted is None else wanted
             return results
 
-    def _time(self, inputs: dict[str, Any], repeat: int, batch_ms: int) -> Timing:
+    def _time(self, inputs: dict[str, Tensor], repeat: int, batch_ms: int) -> Timing:
         with self._lock:
             outputs = {x: self._place("output", x, info, None) for x, info in self._outputs.items()}
-            return self._measure(self._addresses(inputs, outputs), repeat, batch_ms)
+            addresses = self._addresses(inputs, outputs)
+            return self._measure(addresses, self._fresh_state(), repeat, batch_ms)
 
-    def _addresses(self, inputs: dict[str, Any], outputs: dict[str, DeviceTensor]) -> list[Any]:
+    def _addresses(
+        self, inputs: dict[str, Tensor], outputs: dict[str, DeviceTensor]
+    ) -> list[Handle]:
         tensors = []
         for name, info in self._inputs.items():
             tensor = self._place("input", name, info, inputs[name])
             tensors.append(tensor if tensor is inputs[name] else tensor.copy_from(inputs[name]))
         return [tensor._elements for tensor in (*tensors, *outputs.values())]
 
-    def _place(self, role: str, name: str, info: TensorInfo, value: Any) -> DeviceTensor:
+    def _place(self, role: str, name: str, info: TensorInfo, value: Tensor | None) -> DeviceTensor:
         """The caller's tensor if the code can use it as it is, else one that is kept for copies."""
         if isinstance(value, DeviceTensor) and value.info.padding == info.padding:
             value._on(self._memory)
@@ -89,16 +111,22 @@ class RemoteExecutable(StagedExecutable):
             status = module["prepare"](*(x._elements for x in constants), self._packed)
         check_status(status)
 
-    def _invoke(self, addresses: list[Any]) -> None:
+    def _state_contents(self) -> list[np.ndarray]:
+        graph = self._program.graph
+        return [graph.fresh_state_memory()] if graph.state else []
+
+    def _invoke(self, addresses: list[Handle], state: list[Handle]) -> None:
         with self._memory.watch():
-            status = self._function(*addresses, self._packed, self._scratch)
+            status = self._function(*addresses, self._packed, self._scratch, *state)
         check_status(status)
 
-    def _measure(self, addresses: list[Any], repeat: int, batch_ms: int) -> Timing:
+    def _measure(
+        self, addresses: list[Handle], state: list[Handle], repeat: int, batch_ms: int
+    ) -> Timing:
         memory = self._memory
         if memory.emulated:
             repeat, batch_ms = 1, 0
         with memory.watch():
             timer = self._module.time_evaluator("run", memory.device, 1, repeat, batch_ms)
-            samples = timer(*addresses, self._packed, self._scratch).results
+            samples = timer(*addresses, self._packed, self._scratch, *state).results
         return Timing(tuple(samples), memory.emulated)

@@ -7,31 +7,36 @@ from typing import Any
 
 import numpy as np
 import tvm
+from numpy.typing import DTypeLike
 
 from tvm_acl.core.arrays import checked
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, aligned_bytes, view_in
+
+Handle = Any
+"""One of TVM's objects, or something of a device's that travels as one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Memory:
     """Memory that this process cannot address: that of a TVM device across RPC, or a GPU's."""
 
-    device: Any
-    watch: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    device: Handle
+    watch: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     """Entered around every use of the device."""
     emulated: bool = False
 
     def allocate(self, size: int) -> tvm.runtime.Tensor:
         return tvm.runtime.empty((max(size, 1),), "uint8", self.device)
 
-    def address(self, buffer: Any, offset: int) -> Any:
+    def address(self, buffer: Handle, offset: int) -> Handle:
         """What compiled code takes for a tensor that begins `offset` bytes into `buffer`."""
         return buffer._create_view((1,), "uint8", offset)
 
-    def write(self, buffer: Any, content: np.ndarray) -> None:
+    def write(self, buffer: Handle, content: np.ndarray) -> None:
         buffer.copyfrom(content)
 
-    def read(self, buffer: Any, size: int) -> np.ndarray:
+    def read(self, buffer: Handle, size: int) -> np.ndarray:
         """All of a buffer of `size` bytes."""
         return np.asarray(buffer.numpy())
 
@@ -51,7 +56,7 @@ class DeviceTensor:
         """A copy of the elements."""
         return view_in(self.info, self._read_allocation()).copy()
 
-    def copy_from(self, array: Any) -> "DeviceTensor":
+    def copy_from(self, array: Given) -> "DeviceTensor":
         array = checked("the array", self.info, array)
         if self._memory is None:
             self._elements[...] = array
@@ -62,13 +67,13 @@ class DeviceTensor:
         self._write_allocation(allocation)
         return self
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.numpy(), dtype)
 
     def __repr__(self) -> str:
         return f"<DeviceTensor {self.info.dtype}{list(self.info.shape)}>"
 
-    def _on(self, memory: Memory | None) -> Any:
+    def _on(self, memory: Memory | None) -> Handle:
         """Move there, and return the address of the first element: an array, or a TVM tensor."""
         if memory is not self._memory:
             self._allocate(memory, self._read_allocation())
@@ -76,8 +81,8 @@ class DeviceTensor:
 
     def _allocate(self, memory: Memory | None, content: np.ndarray) -> None:
         if memory is None:
-            self._bytes: Any = content
-            self._elements: Any = view_in(self.info, content)
+            self._bytes: Handle = content
+            self._elements: Handle = view_in(self.info, content)
         else:
             with memory.watch():
                 buffer = memory.allocate(self.info.total_size)

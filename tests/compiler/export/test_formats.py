@@ -27,12 +27,11 @@ def test_workload_files(version):
     assert workloads == [workload_file.Workload("sample", SAMPLE, frozenset("bc"))]
 
 
-@pytest.mark.parametrize("version", range(1, bundle.FORMAT + 1))
 @pytest.mark.parametrize("rebuilt", [False, True])
-def test_exports(version, rebuilt, monkeypatch):
+def test_exports(rebuilt, monkeypatch):
     if rebuilt:
         monkeypatch.setattr(load, "TVM_VERSION", "a later one")
-    module = acl.load(SAMPLES / f"export-{version}")
+    module = acl.load(SAMPLES / "export-1")
     assert (module.op, module.target.name) == (SAMPLE, "aarch64")
     a, (b, c) = np.arange(30, dtype=np.float32).reshape(5, 6), module.constants.values()
     with acl.connect("qemu") as device:
@@ -41,13 +40,28 @@ def test_exports(version, rebuilt, monkeypatch):
     assert result.any()
 
 
-@pytest.mark.parametrize("version", range(1, bundle.FORMAT + 1))
 @pytest.mark.parametrize("rebuilt", [False, True])
-def test_exports_of_models(version, rebuilt, monkeypatch):
+def test_exports_of_models(rebuilt, monkeypatch):
     if rebuilt:
         monkeypatch.setattr(load, "TVM_VERSION", "a later one")
-    module, x = acl.load(SAMPLES / f"export-{version}-model"), np.arange(-32, 32, dtype=np.int8)
+    module, x = acl.load(SAMPLES / "export-1-model"), np.arange(-32, 32, dtype=np.int8)
     assert list(module.op.layers) == ["0.gemm_convolution", "1.fully_connected"]
     with acl.connect("qemu") as device:
         result = device.load(module)(x=x.reshape(1, 4, 4, 4))
     assert_close({"y": result}, litert(SAMPLES / "model.tflite", {"x": x.reshape(1, 4, 4, 4)}))
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_exports_with_state(rebuilt, monkeypatch):
+    if rebuilt:
+        monkeypatch.setattr(load, "TVM_VERSION", "a later one")
+    module, x = acl.load(SAMPLES / "export-2"), np.ones((1, 4), np.float32)
+    with acl.connect("qemu") as device:
+        loaded = device.load(module)
+        totals = [loaded(x).tolist() for _ in range(2)]
+    assert totals == [[[2, 4, 6, 8]], [[4, 6, 8, 10]]]
+
+
+def test_each_version_of_exports_has_a_sample():
+    versions = {bundle.read_manifest(x)["format"] for x in SAMPLES.glob("*/*.export.json")}
+    assert versions == set(range(1, bundle.FORMAT + 1))

@@ -36,8 +36,9 @@ def load(path: str | Path, name: str | None = None) -> Module:
         raise ValidationError(f"{manifest_path}: {error}") from None
 
     stored = manifest["program"]
+    names = [*stored["constants"], *stored.get("initial_state", [])]
     with np.load(io.BytesIO(files[stored["arrays"]])) as archive:
-        arrays = {key: archive[f"arr_{number}"] for number, key in enumerate(stored["constants"])}
+        arrays = {key: archive[f"arr_{number}"] for number, key in enumerate(names)}
     usable = manifest["tvm"] == TVM_VERSION
     recipe = _recipe(manifest, arrays, rebuilding=not usable)
     constants = {key: arrays[key] for key in recipe.constants}
@@ -45,7 +46,8 @@ def load(path: str | Path, name: str | None = None) -> Module:
         return Module(Code(recipe), constants)
     library = Path(stored["library"]).suffix, files[stored["library"]]
     sizes = stored["packed_size"], stored["scratch_size"], stored["threads"]
-    return Module(Code(recipe), constants, Program(library, recipe.graph, arrays, *sizes))
+    built_in = {key: arrays[key] for key in stored["constants"]}
+    return Module(Code(recipe), constants, Program(library, recipe.graph, built_in, *sizes))
 
 
 def _recipe(manifest: Manifest, arrays: dict[str, np.ndarray], rebuilding: bool) -> Recipe:

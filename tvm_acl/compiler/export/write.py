@@ -18,6 +18,7 @@ from tvm_acl.compiler.key import TVM_VERSION, stock_operators
 from tvm_acl.compiler.recipe import Choice
 from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.files import write_atomically
+from tvm_acl.core.graph import Graph
 from tvm_acl.core.tools import HOST_ARCH, c_compiler
 from tvm_acl.runtime.executable import Program
 from tvm_acl.schedules.builtin import builtin
@@ -31,7 +32,10 @@ def export(code: Code, program: Program, directory: Path, name: str | None, embe
     require(not directory.is_file(), f"{directory} is a file; an export needs a directory")
     suffix, library = program.library
     arrays = io.BytesIO()
-    np.savez(arrays, *program.constants.values())
+    initial = {
+        x: state.initial for x, state in recipe.graph.state.items() if state.initial is not None
+    }
+    np.savez(arrays, *program.constants.values(), *initial.values())
     library_file, arrays_file = f"{name}.tvm{suffix}", f"{name}.constants.npz"
     files = {library_file: library, arrays_file: arrays.getvalue()}
     if recipe.target.opencl:
@@ -44,7 +48,7 @@ def export(code: Code, program: Program, directory: Path, name: str | None, embe
         files |= c_library(code, program, name, embed)
     pool = {file: files.pop(file) for file in POOL_FILES if file in files}
     manifest = {
-        "format": bundle.FORMAT,
+        "format": _oldest_format(recipe.graph),
         "tvm": TVM_VERSION,
         "workload": recipe.op.to_dict(),
         "target": recipe.target.to_dict(),
@@ -58,7 +62,8 @@ def export(code: Code, program: Program, directory: Path, name: str | None, embe
             "packed_size": program.packed_size,
             "scratch_size": program.scratch_size,
             "threads": program.threads,
-        },
+        }
+        | ({"initial_state": list(initial)} if initial else {}),
     }
 
     for file in (name + bundle.MANIFEST, *files):
@@ -74,6 +79,11 @@ def export(code: Code, program: Program, directory: Path, name: str | None, embe
     for path in stale:
         path.unlink(missing_ok=True)
     return directory
+
+
+def _oldest_format(graph: Graph) -> int:
+    """That holds it, so that earlier releases read all that they can."""
+    return 2 if graph.state or any(len(node.outputs) > 1 for node in graph.nodes) else 1
 
 
 def _describe(choice: Choice, is_stock: bool) -> dict[str, object]:

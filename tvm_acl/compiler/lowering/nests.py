@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+import tvm
+import tvm_ffi
 from tvm import s_tir, tirx
 
 from tvm_acl.compiler.lowering import walk
@@ -32,6 +34,20 @@ class Nest:
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return tuple(dict.fromkeys(self.reads + self.writes))
+
+    @property
+    def is_copy(self) -> bool:
+        """Does it only copy one buffer to another, each element to the same place?"""
+        if len(self.reads) != 1 or len(self.writes) != 1:
+            return False
+        source, copy = self.reads[0], self.writes[0]
+        return tuple(map(int, source.shape)) == tuple(map(int, copy.shape)) and all(
+            isinstance(store.value, tvm.ir.TensorLoad)
+            and store.buffer.same_as(copy)
+            and store.value.source.same_as(source)
+            and tvm_ffi.structural_equal(store.indices, store.value.indices)
+            for store in walk.find(self.body, tirx.BufferStore)
+        )
 
 
 def loop_nests(function: tirx.PrimFunc) -> list[Nest]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tvm import tirx
 
 from tvm_acl.compiler.arena import Lifetime
-from tvm_acl.compiler.assemble import Assembler, Memory
+from tvm_acl.compiler.assemble import Assembler
+from tvm_acl.compiler.calls import Memory
 from tvm_acl.compiler.lowering.cpu import StepFunction
 from tvm_acl.compiler.lowering.nests import Nest
 from tvm_acl.compiler.opencl.kernel import kernel_nests, launch_sizes, lower_kernel
@@ -73,4 +74,5 @@ def _share_buffers(lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:
 
 
 def _key(slot: Slot) -> str:
-    return f"{slot.space}:{slot.offset if slot.space in ('packed', 'scratch') else slot.name}"
+    is_named = slot.space in ("constant", "input", "output")
+    return f"{slot.space}:{slot.name if is_named else slot.offset}"

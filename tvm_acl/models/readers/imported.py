@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
 import tvm
 
 from tvm_acl.models.rewrite.flow import Expr
@@ -18,6 +19,15 @@ class Named(NamedTuple):
     """The name of the node that gives it."""
 
 
+class Carried(NamedTuple):
+    """What a parameter of "main" holds, if it is state."""
+
+    next: str
+    """The name of the result that is its next value. Of several so named, the last."""
+    initial: np.ndarray | None = None
+    """None is all zeros, whatever the zero point."""
+
+
 class Imported(NamedTuple):
     module: tvm.IRModule
     outputs: list[str]
@@ -28,3 +38,5 @@ class Imported(NamedTuple):
     """Other names for inputs, each with the input's own."""
     tensors: Mapping[str, Named] = MappingProxyType({})
     """By the file's names, in the order in which they are computed."""
+    state: Mapping[str, Carried] = MappingProxyType({})
+    """By the parameter's name. It is then no input of the model, and its result no output."""

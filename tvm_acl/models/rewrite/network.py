@@ -4,16 +4,15 @@ import dataclasses
 import hashlib
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
-import tvm
-from tvm import relax, te
+from tvm import relax
 
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import ValidationError, brief, require
-from tvm_acl.core.graph import Graph, Node
+from tvm_acl.core.graph import Graph, Node, State
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.models.readers.imported import Imported
 from tvm_acl.models.rewrite.flow import (
     Expr,
     Flow,
@@ -34,16 +33,6 @@ from tvm_acl.models.rewrite.operators import QUANTIZED
 from tvm_acl.ops.graph.fallback import Fallback
 from tvm_acl.ops.graph.model import Leftover, Model
 from tvm_acl.ops.operator import Operator
-
-
-class Imported(NamedTuple):
-    module: tvm.IRModule
-    outputs: list[str]
-    """The names of the results of "main". Its parameters have their own."""
-    quantization: Mapping[str, tuple[float, int]]
-    """The scale and the zero point of the inputs and outputs that have them."""
-    aliases: Mapping[str, str] = {}
-    """Other names for inputs, each with the input's own."""
 
 
 def model_of(imported: Imported, fast_math: bool) -> Model:
@@ -85,17 +74,44 @@ class _Reader:
         result = self._resolved(main.body.body)
         results = list(result.fields) if isinstance(result, relax.Tuple) else [main.body.body]
         require(len(results) == len(self.imported.outputs), "an output is not one tensor")
+        last = {name: position for position, name in enumerate(self.imported.outputs)}
+        carried = {name: last[result] for name, (result, _) in self.imported.state.items()}
         outputs: dict[str, TensorInfo] = {}
         delivered: dict[str, str] = {}
-        for name, expr in zip(self.imported.outputs, results, strict=True):
-            info = self._boundary(name, expr)
-            name = self._fresh(name) if name in inputs or name in outputs else name
+
+        def deliver(name: str, expr: Expr) -> None:
             source = self.names.get(self._resolved(expr))
             if source is None or source in inputs or source in delivered:
                 source = self._add_copy(expr)
-            delivered[source], outputs[name] = name, info
+            delivered[source] = name
+
+        for position, (name, expr) in enumerate(zip(self.imported.outputs, results, strict=True)):
+            if position not in carried.values():
+                info = self._boundary(name, expr)
+                name = self._fresh(name) if name in inputs or name in outputs else name
+                outputs[name] = info
+                deliver(name, expr)
+        require(outputs, "every output is state, so a call would give nothing")
+        state = {name: self._state(name, inputs[name], results[x]) for name, x in carried.items()}
+        for name, position in carried.items():
+            deliver(state[name].next, results[position])
+
         nodes = tuple(_renamed(node, delivered) for node in self.nodes)
-        return Graph(nodes, inputs, outputs, self.weights, aliases=self.imported.aliases)
+        inputs = {name: info for name, info in inputs.items() if name not in state}
+        aliases = {alias: name for alias, name in self.imported.aliases.items() if name in inputs}
+        return Graph(nodes, inputs, outputs, self.weights, aliases, state)
+
+    def _state(self, name: str, info: TensorInfo, result: Expr) -> State:
+        output, initial = self.imported.state[name]
+        found = self._boundary(output, result)
+        require(
+            (found.shape, found.dtype.storage) == (info.shape, info.dtype.storage),
+            f"state: {brief(output)} is {found.dtype}{list(found.shape)}, so it cannot become "
+            f"{brief(name)}, which is {info.dtype}{list(info.shape)}",
+        )
+        if initial is not None:
+            initial = np.array(initial, info.dtype.numpy).reshape(info.shape)
+        return State(info, self._fresh(f"{name}/next"), initial)
 
     def _read_all(self, main: relax.Function) -> None:
         faults = []
@@ -177,9 +193,7 @@ class _Reader:
         return names
 
     def _add_copy(self, expr: Expr) -> str:
-        data = te.placeholder((math.prod(shape_of(expr)),), dtype_of(expr))
-        function = te.create_prim_func([data, te.compute(data.shape, lambda i: data[i])])
-        op = Fallback.of("copy", function, 1)
+        op = Fallback.copy(math.prod(shape_of(expr)), dtype_of(expr))
         (name,) = self._add(op, dict.fromkeys(op.inputs, expr))
         reason = "an output repeats an input, a constant or another output"
         self.leftovers[self.nodes[-1].name] = (Leftover("copy", "", reason),)

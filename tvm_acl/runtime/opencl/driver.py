@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import tvm
@@ -15,7 +14,7 @@ from tvm_acl.core.errors import DeviceError
 from tvm_acl.runtime.opencl.devices import OpenCLDevice, choose, describe
 from tvm_acl.runtime.opencl.errors import named
 from tvm_acl.runtime.store import Store
-from tvm_acl.runtime.tensor import Memory
+from tvm_acl.runtime.tensor import Handle, Memory
 
 _FUNCTIONS = (
     "find_devices", "ask", "open", "allocate", "copy", "build", "binary", "add_launch", "run",
@@ -33,10 +32,10 @@ class Driver:
         count = self.call("find_devices", about="OpenCL is missing")
         self.devices = tuple(describe(n, partial(self.call, "ask", n)) for n in range(count))
 
-    def watch(self) -> contextlib.AbstractContextManager[Any]:
+    def watch(self) -> contextlib.AbstractContextManager[object]:
         return self.host.watch() if self.host else contextlib.nullcontext()
 
-    def call(self, function: str, *arguments: Any, about: object = "") -> Any:
+    def call(self, function: str, *arguments: object, about: object = "") -> Handle:
         with self._naming_errors(about), self.watch():
             return self._functions[function](*arguments)
 
@@ -67,12 +66,12 @@ class Queue(Memory):
     """An open `device`. Its code takes whole buffers, and knows where their elements begin."""
 
     driver: Driver = None  # type: ignore[assignment]
-    handle: Any = None
+    handle: Handle = None
 
-    def call(self, function: str, *arguments: Any) -> Any:
+    def call(self, function: str, *arguments: object) -> Handle:
         return self.driver.call(function, *arguments, about=self.device)
 
-    def allocate(self, size: int) -> Any:
+    def allocate(self, size: int) -> Handle:
         if size > self.device.largest_buffer:
             raise DeviceError(
                 f"cannot allocate {size} bytes on {self.device}: "
@@ -80,23 +79,23 @@ class Queue(Memory):
             )
         return self.call("allocate", self.handle, max(size, 1))
 
-    def address(self, buffer: Any, offset: int) -> Any:
+    def address(self, buffer: Handle, offset: int) -> Handle:
         return buffer
 
-    def write(self, buffer: Any, content: np.ndarray) -> None:
-        staged: Any = content
+    def write(self, buffer: Handle, content: np.ndarray) -> None:
+        staged: Handle = content
         if host := self.driver.host:
             staged = host.allocate(content.size)
             host.write(staged, content)
         self.call("copy", self.handle, buffer, staged, True)
 
-    def read(self, buffer: Any, size: int) -> np.ndarray:
+    def read(self, buffer: Handle, size: int) -> np.ndarray:
         host = self.driver.host
         staged = host.allocate(size) if host else np.empty(size, np.uint8)
         self.call("copy", self.handle, buffer, staged, False)
         return host.read(staged, size) if host else staged
 
-    def build(self, source: str) -> Any:
+    def build(self, source: str) -> Handle:
         """A program, from the cached binary if there is one and the driver takes it."""
         device = self.device
         source = "".join(f"#define HAS_{name}\n" for name in sorted(device.features)) + source

@@ -1,13 +1,16 @@
 """A module on an OpenCL device."""
 
 import math
-from typing import Any
+from functools import partial
+
+import numpy as np
 
 from tvm_acl.core.errors import DeviceError
 from tvm_acl.runtime.executable import Program
 from tvm_acl.runtime.opencl.driver import Queue
 from tvm_acl.runtime.opencl.kernels import Kernels, Launch
 from tvm_acl.runtime.staged import StagedExecutable
+from tvm_acl.runtime.tensor import Handle
 from tvm_acl.runtime.timing import Timing
 
 _MOST_REPEATS = 10_000
@@ -20,7 +23,8 @@ class OpenCLExecutable(StagedExecutable):
         super().__init__(program, queue)
         self._queue = queue
         kernels = Kernels.from_bytes(program.library[1])
-        own = {key: queue.allocate(size) for key, size in kernels.temporaries.items()}
+        state = [f"state:{offset}" for offset in program.graph.state_layout()[0].values()]
+        own = {x: queue.allocate(size) for x, size in kernels.temporaries.items() if x not in state}
         own |= {f"constant:{name}": x._elements for name, x in self._constants().items()}
         self._code = queue.build(kernels.source)
 
@@ -32,7 +36,7 @@ class OpenCLExecutable(StagedExecutable):
         kept = {key: own[key] for launch in kernels.run for key in launch.buffers if key in own}
         given = [*(f"input:{x}" for x in self._inputs), *(f"output:{x}" for x in self._outputs)]
         for launch in kernels.run:
-            self._add(launch, [*given, *kept])
+            self._add(launch, [*given, *state, *kept])
         self._kept = list(kept.values())
         self._launches = len(kernels.prepare), len(kernels.prepare) + len(kernels.run)
 
@@ -48,14 +52,20 @@ class OpenCLExecutable(StagedExecutable):
                 "or with smaller knobs"
             )
 
-    def _invoke(self, addresses: list[Any], repeats: int = 1) -> float:
-        queue, arguments = self._queue, (*self._launches, repeats, *addresses, *self._kept)
+    def _state_contents(self) -> list[np.ndarray]:
+        return [x.reshape(-1).view(np.uint8) for x in self._program.graph.fresh_state().values()]
+
+    def _invoke(self, addresses: list[Handle], state: list[Handle], repeats: int = 1) -> float:
+        queue, arguments = self._queue, (*self._launches, repeats, *addresses, *state, *self._kept)
         return float(queue.call("run", queue.handle, self._code, *arguments))
 
-    def _measure(self, addresses: list[Any], repeat: int, batch_ms: int) -> Timing:
+    def _measure(
+        self, addresses: list[Handle], state: list[Handle], repeat: int, batch_ms: int
+    ) -> Timing:
         """Calls are queued back to back, with one wait for each batch."""
-        self._invoke(addresses)  # some drivers compile at the first launch
+        run = partial(self._invoke, addresses, state)
+        run()  # some drivers compile at the first launch
         count = 1
-        while (took := self._invoke(addresses, count)) < batch_ms / 1e3 and count < _MOST_REPEATS:
+        while (took := run(count)) < batch_ms / 1e3 and count < _MOST_REPEATS:
             count = min(_MOST_REPEATS, math.ceil(1.1 * count * batch_ms / 1e3 / took))
-        return Timing(tuple(self._invoke(addresses, count) / count for _ in range(repeat)))
+        return Timing(tuple(run(count) / count for _ in range(repeat)))

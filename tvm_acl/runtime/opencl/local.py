@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import threading
-from typing import Any
+from contextlib import AbstractContextManager
 
 from tvm_acl.core.errors import DeviceError, ToolError
 from tvm_acl.core.target import Target
@@ -22,7 +22,7 @@ class _LocalDriver(Driver):
         self._process = os.getpid()
         super().__init__("this machine", load_library((".so", plugin_library(HOST_ARCH))), None)
 
-    def watch(self) -> Any:
+    def watch(self) -> AbstractContextManager[object]:
         if os.getpid() != self._process:  # the driver would wait for threads that are gone
             raise DeviceError("OpenCL does not survive a fork; start processes with 'spawn'")
         return super().watch()

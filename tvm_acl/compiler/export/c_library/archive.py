@@ -19,7 +19,7 @@ from tvm_acl.runtime.host import as_tensor, load_library
 
 POOL_FILES = ("tvm_acl_pool.h", "tvm_acl_pool.c")
 
-_FUNCTIONS = ("supported", "prepare", "run")
+_FUNCTIONS = ("supported", "prepare", "run", "reset", "step")
 _INDEX_START = 68
 """After the magic word of an archive, and the header of its first member."""
 
@@ -32,6 +32,9 @@ def c_library(code: Code, program: Program, name: str, embed: bool) -> dict[str,
         data = {PACKED: packed_constants(code, program.constants)}
     else:
         data = {Slot("constant", key): x.tobytes() for key, x in recipe.own_constants.items()}
+    for key, state in recipe.graph.state.items():
+        if state.initial is not None:
+            data[Slot("state", key)] = state.initial.tobytes()
     file_names = {slot: f"{number}.bin" for number, slot in enumerate(data)}
     header, archive = f"{name}.h", f"lib{name}.a"
     inputs = {

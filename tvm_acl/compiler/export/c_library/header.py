@@ -48,12 +48,18 @@ int {name}_supported(void);
 {prepare}
 /* With a NULL pool, the calling thread does all the work.{packed_note} */
 {run};
-
+{state}
 #ifdef __cplusplus
 }}
 #endif
 
 #endif
+"""
+_STATE_TEMPLATE = """
+/* This model has state, and {name}_run starts from a fresh one each time. To keep it, provide
+ * {NAME}_STATE_SIZE aligned bytes, reset them, and step. Steps on one state must take turns. */
+{reset};
+{step};
 """
 
 
@@ -89,11 +95,33 @@ class Interface:
 
     @property
     def run_signature(self) -> str:
-        tail = "const void *packed, void *scratch, const tvm_acl_pool *pool"
-        return f"int {self.name}_run({self._parameters('input', 'output')}{tail})"
+        return f"int {self.name}_run({self._run_parameters})"
+
+    @property
+    def reset_signature(self) -> str:
+        return f"int {self.name}_reset(void *state)"
+
+    @property
+    def step_signature(self) -> str:
+        return f"int {self.name}_step({self._run_parameters}, void *state)"
+
+    @property
+    def state_size(self) -> int:
+        return self.recipe.graph.state_layout()[1]
+
+    @property
+    def step_scratch_size(self) -> int:
+        """`run` keeps its fresh state after this much of the scratch memory."""
+        return _whole_lines(self.plan.size("scratch"))
 
     def header(self) -> str:
         prepare = "\n/* Fill `packed`, once. The constants are not needed again. */\n"
+        state = _STATE_TEMPLATE.format(
+            name=self.name,
+            NAME=self.name.upper(),
+            reset=self.reset_signature,
+            step=self.step_signature,
+        )
         return _TEMPLATE.format(
             name=self.name,
             signature=SIGNATURE,
@@ -103,7 +131,13 @@ class Interface:
             prepare="" if self.embed else f"{prepare}{self.prepare_signature};\n",
             packed_note="\n * The constants are built in: `packed` is ignored." * self.embed,
             run=self.run_signature,
+            state=state if self.state_size else "",
         )
+
+    @property
+    def _run_parameters(self) -> str:
+        tail = "const void *packed, void *scratch, const tvm_acl_pool *pool"
+        return self._parameters("input", "output") + tail
 
     def _parameters(self, *spaces: str) -> str:
         return "".join(
@@ -116,7 +150,9 @@ class Interface:
     def _macros(self) -> Iterator[str]:
         yield f"ALIGNMENT {ALIGNMENT}"
         yield f"PACKED_SIZE {0 if self.embed else _whole_lines(self.plan.size('packed'))}"
-        yield f"SCRATCH_SIZE {_whole_lines(self.plan.size('scratch'))}"
+        yield f"SCRATCH_SIZE {self.step_scratch_size + self.state_size}"
+        if self.state_size:
+            yield f"STATE_SIZE {self.state_size}"
         yield f"THREADS {self.recipe.threads}"
         for slot, info in self.tensors.items():
             label = self.labels[slot].upper()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tvm_acl.compiler.export.c_library.header import Interface
-from tvm_acl.compiler.plan import PACKED, SCRATCH, Slot, Step
+from tvm_acl.compiler.plan import PACKED, SCRATCH, STATE, Slot, Step
 from tvm_acl.core.cpu_features import HWCAPS
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import ALIGNMENT
@@ -30,18 +30,38 @@ _SAVED_STATE = {"avx512f": 0xE6, "avx": 0x06}
 
 
 def source(interface: Interface, data: Mapping[Slot, str]) -> str:
-    """`data` names the files to include: built-in constants, or all of the packed memory."""
+    """`data` names the files to include: constants or the packed memory, and initial state."""
     plan = interface.plan
     bases = {slot: interface.parameter(slot) for slot in interface.tensors}
-    bases |= {PACKED: "packed", SCRATCH: "scratch"}
+    bases |= {PACKED: "packed", SCRATCH: "scratch", STATE: "state"}
     lines = [f'#include "{interface.name}.h"', *_supported(interface.name, interface.recipe.target)]
     for number, (slot, file) in enumerate(data.items()):
         bases[slot] = f"acl_data_{number}"
         lines += _included(bases[slot], file)
     if not interface.embed:
         lines += _function(interface.prepare_signature, plan.prepare, bases)
-    lines += _function(interface.run_signature, plan.run, bases)
+    if interface.state_size:
+        lines += _function(interface.step_signature, plan.run, bases)
+        lines += _reset_and_run(interface, bases)
+    else:
+        lines += _function(interface.run_signature, plan.run, bases)
     return "\n".join(lines) + "\n"
+
+
+def _reset_and_run(interface: Interface, bases: Mapping[Slot, str]) -> Iterator[str]:
+    name, graph = interface.name, interface.recipe.graph
+    yield f"{interface.reset_signature} {{"
+    yield f"  __builtin_memset(state, 0, {interface.state_size});"
+    for key, offset in graph.state_layout()[0].items():
+        if initial := bases.get(Slot("state", key)):
+            size = graph.state[key].info.total_size
+            yield f"  __builtin_memcpy((char *)state + {offset}, {initial}, {size});"
+    yield "  return 0;\n}"
+    tensors = "".join(f"{bases[x]}, " for x in interface.tensors if x.space != "constant")
+    yield f"{interface.run_signature} {{"
+    yield f"  void *state = (char *)scratch + {interface.step_scratch_size};"
+    yield f"  {name}_reset(state);"
+    yield f"  return {name}_step({tensors}packed, scratch, pool, state);\n}}"
 
 
 def _supported(name: str, target: Target) -> Iterator[str]:
