@@ -11,6 +11,7 @@ from tvm_acl.compiler.lowering import walk
 from tvm_acl.compiler.lowering.cpu import StepFunction
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
 from tvm_acl.compiler.lowering.walk import Buffer, Expr
+from tvm_acl.compiler.lowering.wrapping import wrap_for_c
 from tvm_acl.compiler.opencl.edges import whole_vectors
 from tvm_acl.compiler.opencl.marks import dot_products, prefetches, work_groups
 from tvm_acl.core.errors import require
@@ -93,7 +94,7 @@ def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo | None], gpu: Gpu
         s_tir.transform.RewriteUnsafeSelect(),
     )
     function = walk.run_passes(
-        function.with_body(_operands_once(function.body)), tirx.transform.LowerIntrin()
+        function.with_body(_operands_once(wrap_for_c(function.body))), tirx.transform.LowerIntrin()
     )
     _check_limits(function, gpu)
     return StepFunction(function, 1, tuple((x.name, byte_size(x)) for x in private))
