@@ -7,7 +7,7 @@ import tvm_acl as acl
 from tests.models.networks import Onnx, classifier, residual_block
 from tests.models.peers import assert_close, onnxruntime
 from tvm_acl.models import stepwise
-from tvm_acl.oracle.matmul import fully_connected
+from tvm_acl.oracle.table import ORACLES
 
 SHAPE = ("--shape", "image=1,3,10,12")
 
@@ -42,8 +42,9 @@ def test_inputs_and_outputs_go_by_name(cli, block):
 
 
 def test_the_check_names_the_wrong_layer(cli, dense, monkeypatch):
-    right = fully_connected.reference
-    monkeypatch.setattr(fully_connected, "reference", lambda *a, **k: right(*a, **k) + 0.01)
+    right = ORACLES["fully_connected"]
+    wrong = right._replace(reference=lambda *a, **k: right.reference(*a, **k) + 0.01)
+    monkeypatch.setitem(ORACLES, "fully_connected", wrong)
     result = cli("run", dense, "--check")
     assert result.status == 1
     assert "layer 0.fully_connected" in result.err

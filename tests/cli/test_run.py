@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tvm_acl.oracle.matmul import gemm as oracle
+from tvm_acl.oracle.table import ORACLES
 
 CLASSIC = "llvm -mtriple=aarch64-linux-gnu -mattr=+neon"
 
@@ -49,8 +49,9 @@ def test_a_missing_program_names_its_package(cli, gemm, monkeypatch, tmp_path):
 
 
 def test_a_wrong_result_is_a_failure(cli, gemm, monkeypatch):
-    true = oracle.reference
-    monkeypatch.setattr(oracle, "reference", lambda *args, **arrays: true(*args, **arrays) + 1)
+    true = ORACLES["gemm"]
+    wrong = true._replace(reference=lambda *args, **arrays: true.reference(*args, **arrays) + 1)
+    monkeypatch.setitem(ORACLES, "gemm", wrong)
     result = cli("run", gemm, "--check")
     assert result.status == 1
     assert "WRONG" in result.out
