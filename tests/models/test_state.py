@@ -164,13 +164,32 @@ def test_only_state_that_is_still_needed_is_copied(model):
     assert copied(acl.build(model, threads=2)) == {"sum", "a"}
 
 
-def test_a_scatter_into_the_old_value_copies_nothing():
-    cache, new, row = Memory("state", "cache"), Memory("scratch", "new"), Memory("input", "row")
-    copy, scatter = Call("copy", (cache, new), 1, "", is_copy=True), Call("put", (row, new), 1, "")
-    assert in_place([copy, scatter], cache, new) == [Call("put", (row, cache), 1, "")]
-    for later in (Call("reads", (cache,), 1, ""), Call("fails", (row,), 1, "", may_fail=True)):
-        assert in_place([later, copy, scatter], cache, new)[0] == later
-        assert in_place([copy, scatter, later], cache, new) is None
+CACHE = """
+<ir_version: 8, opset_import: ["": 17]>
+net (float[1, 16] row, int64[{places}] at, float[32, 16] cache)
+ => (float[1, 16] y, float[32, 16] cache2) {{
+    cache2 = {scatter}(cache, at, row)
+    y = ReduceSum(cache2, axes)
+}}"""
+
+
+@pytest.mark.parametrize("target", ["host", "opencl"])
+@pytest.mark.parametrize(("scatter", "width"), [("ScatterND", 1), ("ScatterElements", 16)])
+def test_a_scatter_into_the_old_value_copies_nothing(tmp_path, target, scatter, width):
+    text = CACHE.format(scatter=scatter, places=f"1, {width}")
+    model = acl.load_model(written(tmp_path, text, axes=np.array([0])), state={"cache2": "cache"})
+    module, row = acl.build(model, target), np.ones((1, 16), "f4")
+    sums = [np.unique(module(row, np.full((1, width), at))).tolist() for at in (0, 1, 1, 31)]
+    assert sums == [[1], [2], [2], [3]]
+    assert module.scratch_size < 32 * 16 * 4
+
+
+def test_state_is_not_overwritten_before_a_step_that_reads_it_or_may_fail():
+    old, new, row = Memory("state", "old"), Memory("scratch", "new"), Memory("input", "row")
+    write = Call("writes", (row, new), 1, "")
+    for other in (Call("reads", (old,), 1, ""), Call("fails", (row,), 1, "", may_fail=True)):
+        assert in_place([other, write], old, new) == [other, Call("writes", (row, old), 1, "")]
+        assert in_place([write, other], old, new) is None
 
 
 def test_the_check_sees_a_model_that_forgets(model, monkeypatch, tmp_path):

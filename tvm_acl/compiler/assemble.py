@@ -74,6 +74,8 @@ class Assembler(ABC):
         require(len(function.params) == len(names), "a schedule must not change the parameters")
         parameters = dict(zip(function.params, names, strict=True))
         nests = [nest for nest in self._nests(function) if nest.writes]
+        if any(state.next in names for state in self.recipe.graph.state.values()):
+            nests = [part for nest in nests for part in nest.with_copy_apart()]
 
         homes = {
             buffer: self._tensor(name, byte_size(buffer)) for buffer, name in parameters.items()

@@ -61,7 +61,7 @@ def _describe(choice: Choice, is_stock: bool) -> object:
     return choice.schedule.name, choice.function.script()
 
 
-def _family(kind: type) -> Iterator[type]:
+def _family(kind: type[object]) -> Iterator[type]:
     yield kind
     for child in kind.__subclasses__():
         yield from _family(child)

@@ -32,7 +32,7 @@ def read_block(stream: socket.socket, size_format: str = "<i") -> bytes:
     (size,) = struct.unpack(size_format, base.recvall(stream, struct.calcsize(size_format)))
     if not 0 <= size <= _MAX_GREETING_BYTES:
         raise ConnectionError("the answer is not in TVM's RPC protocol")
-    return base.recvall(stream, size)
+    return bytes(base.recvall(stream, size))
 
 
 def write_block(stream: socket.socket, block: bytes, size_format: str = "<i") -> None:

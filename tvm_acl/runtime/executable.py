@@ -79,11 +79,11 @@ class Executable(ABC):
         """Forget a model's state."""
 
     @abstractmethod
-    def _run(self, inputs: dict[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _run(self, inputs: Mapping[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
         """Every output: the `given` ones filled in, and new arrays for the rest."""
 
     @abstractmethod
-    def _time(self, inputs: dict[str, Tensor], repeat: int, batch_ms: int) -> Timing: ...
+    def _time(self, inputs: Mapping[str, Tensor], repeat: int, batch_ms: int) -> Timing: ...
 
     def _bind(self, arrays: Sequence[Given], named: Mapping[str, Given]) -> dict[str, Tensor]:
         named = by_own_names(named, self._program.graph.aliases)
@@ -99,7 +99,7 @@ class Executable(ABC):
             node.op.check_values({k: np.asarray(known[x]) for k, x in names.items() if x in known})
         return inputs
 
-    def _bind_outputs(self, out: Given, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _bind_outputs(self, out: Given, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if isinstance(out, dict):
             given = bind([name for name in self._outputs if name in out], (), out)
         else:

@@ -76,7 +76,7 @@ class HostExecutable(Executable):
         with self._turn:
             self._state = self._fresh_state()
 
-    def _run(self, inputs: dict[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _run(self, inputs: Mapping[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
         results: dict[str, np.ndarray] = {}
         copies = []
         for name, info in self._outputs.items():
@@ -94,7 +94,7 @@ class HostExecutable(Executable):
             wanted[...] = result
         return {**results, **given}
 
-    def _time(self, inputs: dict[str, Tensor], repeat: int, batch_ms: int) -> Timing:
+    def _time(self, inputs: Mapping[str, Tensor], repeat: int, batch_ms: int) -> Timing:
         outputs = {name: info.allocate() for name, info in self._outputs.items()}
         timer = self._module.time_evaluator("run", tvm.cpu(), 1, repeat, batch_ms)
         arguments = [*self._arguments(inputs, outputs), *self._fresh_state()]
@@ -111,7 +111,9 @@ class HostExecutable(Executable):
     def _in_pool(self, call: Callable[[], Result]) -> Result:
         return in_parallel(self._program.threads, call) if self._program.threads > 1 else call()
 
-    def _arguments(self, inputs: dict[str, Tensor], outputs: dict[str, np.ndarray]) -> list[Handle]:
+    def _arguments(
+        self, inputs: Mapping[str, Tensor], outputs: dict[str, np.ndarray]
+    ) -> list[Handle]:
         arguments = []
         for name, info in self._inputs.items():
             array = _local(inputs[name])

@@ -2,6 +2,7 @@
 
 import threading
 from abc import abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
 import tvm
@@ -56,7 +57,7 @@ class StagedExecutable(Executable):
             for name, array in self._program.constants.items()
         }
 
-    def _run(self, inputs: dict[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _run(self, inputs: Mapping[str, Tensor], given: dict[str, Tensor]) -> dict[str, Tensor]:
         with self._lock:
             outputs = {
                 x: self._place("output", x, i, given.get(x)) for x, i in self._outputs.items()
@@ -72,14 +73,14 @@ class StagedExecutable(Executable):
                 results[name] = tensor.numpy() if wanted is None else wanted
             return results
 
-    def _time(self, inputs: dict[str, Tensor], repeat: int, batch_ms: int) -> Timing:
+    def _time(self, inputs: Mapping[str, Tensor], repeat: int, batch_ms: int) -> Timing:
         with self._lock:
             outputs = {x: self._place("output", x, info, None) for x, info in self._outputs.items()}
             addresses = self._addresses(inputs, outputs)
             return self._measure(addresses, self._fresh_state(), repeat, batch_ms)
 
     def _addresses(
-        self, inputs: dict[str, Tensor], outputs: dict[str, DeviceTensor]
+        self, inputs: Mapping[str, Tensor], outputs: dict[str, DeviceTensor]
     ) -> list[Handle]:
         tensors = []
         for name, info in self._inputs.items():

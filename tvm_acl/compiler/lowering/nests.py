@@ -49,6 +49,11 @@ class Nest:
             for store in walk.find(self.body, tirx.BufferStore)
         )
 
+    def with_copy_apart(self) -> list["Nest"]:
+        """Two nests if it starts with a copy, as TVM's scatters do; else itself."""
+        parts = [Nest.of(part) for part in _first_and_rest(self.body)]
+        return parts if parts[0].is_copy else [self]
+
 
 def loop_nests(function: tirx.PrimFunc) -> list[Nest]:
     """One for each top-level statement: plain loops, with each buffer shrunk to what is live."""
@@ -86,3 +91,15 @@ def varying(nests: list[Nest], known: Collection[Buffer]) -> set[Buffer]:
 
 def byte_size(buffer: Buffer) -> int:
     return math.prod(map(int, buffer.shape)) * np.dtype(str(buffer.dtype)).itemsize
+
+
+def _first_and_rest(stmt: tirx.Stmt) -> list[tirx.Stmt]:
+    """Of statements that one thread runs in turn. Each part keeps the marks around them."""
+    if isinstance(stmt, tirx.AttrStmt) and (
+        stmt.attr_key == "pragma_scope"
+        or (stmt.attr_key == "thread_extent" and int(stmt.value) == 1)
+    ):
+        parts = _first_and_rest(stmt.body)
+        return [tirx.AttrStmt(stmt.node, stmt.attr_key, stmt.value, part) for part in parts]
+    first, *rest = walk.statements(stmt)
+    return [first, walk.sequence(rest)] if rest else [stmt]
