@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -60,9 +60,18 @@ class Pipeline:
         return name
 
     def add(
-        self, kind: type[Kernel], output: str, inputs: Mapping[str, str], **fields: Given
+        self,
+        kind: type[Kernel],
+        output: str,
+        inputs: Mapping[str, str],
+        operands: Iterable[str] = (),
+        /,
+        **fields: Given,
     ) -> str:
-        """Append a kernel, and return `output`. Inputs that the operator lacks are left out."""
+        """Append a kernel, and return `output`. Inputs that the operator lacks are left out.
+
+        The kernel also reads these `operands` of the operator's epilogue, by their own names.
+        """
         known = self._callers | self.auxiliaries
         inputs = {key: name for key, name in inputs.items() if name in known}
         bindings = inputs | ({"dst": output} if output in known else {})
@@ -72,7 +81,7 @@ class Pipeline:
             if name not in self._callers:
                 asked: TensorInfo = getattr(kernel, key)
                 self.auxiliaries[name] = known.get(name, asked).extend_padding(asked.padding)
-        self.links.append(Link(kernel, inputs, output))
+        self.links.append(Link(kernel, inputs | {name: name for name in operands}, output))
         return output
 
     def ending_in_dst(self) -> "Pipeline":

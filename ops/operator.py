@@ -18,6 +18,7 @@ from tvm_acl.core.graph import Graph, Layout, Node
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.core.window import Window
+from tvm_acl.ops.arithmetic.epilogue import Epilogue
 from tvm_acl.ops.checks import MEANING, same_meaning
 from tvm_acl.ops.indexing import literal
 
@@ -219,7 +220,7 @@ def _check_tensor(name: str, info: Given) -> None:
 
 def _plain(value: Given) -> Given:
     """As strict JSON holds it: an open end of an activation is null."""
-    if isinstance(value, TensorInfo):
+    if isinstance(value, TensorInfo | Epilogue):
         return value.to_dict()
     if isinstance(value, tuple):
         return [_plain(item) for item in value]

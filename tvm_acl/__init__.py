@@ -49,6 +49,9 @@ _HOMES = {
     "Pooling": "ops.sliding.pooling",
     "Softmax": "ops.rowwise.softmax",
     "Add": "ops.elementwise.add",
+    "Activation": "ops.elementwise.activation",
+    "Elementwise": "ops.elementwise.elementwise",
+    "Epilogue": "ops.arithmetic.epilogue",
 }
 
 __all__ = sorted(_HOMES)

@@ -4,6 +4,10 @@ Each is a `Primitive`, which also hides it from TVM's simplifier: that would can
 and subtraction by which `exp2` rounds.
 """
 
+from tvm_acl.ops.arithmetic.primitives import bits_of, float_of
+import numpy as np
+from collections.abc import Callable
+from tvm_acl.ops.arithmetic.primitives import at_least, at_most
 import math
 from collections.abc import Sequence
 
@@ -17,12 +21,18 @@ _BIAS = 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS + _BIAS
 """Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits."""
 
+_ROUNDER_BITS = int(np.float32(_ROUNDER).view(np.int32))
+_LOG_OF_TWO = (0.693359375, math.log(2) - 0.693359375)
+"""In two parts, of which the first is short enough to multiply exactly."""
+
 # Minimax fits of (2**f - 1) / f over |f| <= 1/2, lowest power first.
 _QUINTIC = (0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273)
 _CUBIC = (0.693282902, 0.242210969, 0.0550089292)
 
 LEAST_EXPONENT = -float(_BIAS)
 """Where `exp2` is exactly 0. Its argument must not be lower."""
+GREATEST_EXPONENT = _BIAS + 1.0
+"""Where the power is infinite."""
 
 
 @Primitive
@@ -38,14 +48,42 @@ def coarse_exp2(x: Expr) -> Expr:
 
 
 @Primitive
+def exp2_plus_one(x: Expr) -> Expr:
+    """`2**x + 1`, for x up to `GREATEST_EXPONENT`."""
+    return _reduced(x, lambda power, f: power * horner(f, (1.0, *_QUINTIC)) + 1)
+
+
+@Primitive
+def exp2_minus_one(x: Expr) -> Expr:
+    """`2**x - 1` for x <= 0, with as small a relative error near 0 as elsewhere."""
+    return _reduced(x, lambda power, f: power * f * horner(f, _QUINTIC) + (power - 1))
+
+
+@Primitive
+def exp(x: Expr) -> Expr:
+    """`e**x` for any x. The power of two is applied in halves, which reach both ends of F32."""
+
+    def of(x: Expr) -> Expr:
+        rounded = x * math.log2(math.e) + _ROUNDER
+        n, biased = rounded - _ROUNDER, bits_of(rounded) - (_ROUNDER_BITS - 2 * _BIAS)
+        rest = n * -_LOG_OF_TWO[1] + (n * -_LOG_OF_TWO[0] + x)
+        fraction = let(rest * math.log2(math.e), lambda f: horner(f, (1.0, *_QUINTIC)))
+        halves = biased >> 1, biased - (biased >> 1)
+        first, second = (float_of(half << _MANTISSA_BITS) for half in halves)
+        return fraction * first * second
+
+    return let(at_most(at_least(x, -104.0), 89.0), of)
+
+
+@Primitive
 def log(x: Expr) -> Expr:
     """The natural logarithm in F32, for a finite x >= 1 or NaN."""
 
     def of(x: Expr) -> Expr:
         # x = m * 2**exponent, with m between the roots of 1/2 and 2.
-        exponent = (_bits(x) - 0x3F3504F3) >> _MANTISSA_BITS
-        m = _from_bits(_bits(x) - (exponent << _MANTISSA_BITS))
-        series = let((m - 1) / (m + 1), lambda z: z * _horner(z * z, _atanh_series(5)))
+        exponent = (bits_of(x) - 0x3F3504F3) >> _MANTISSA_BITS
+        m = float_of(bits_of(x) - (exponent << _MANTISSA_BITS))
+        series = let((m - 1) / (m + 1), lambda z: z * horner(z * z, _atanh_series(5)))
         return tirx.Select(x > 0, convert(exponent, "float32") * math.log(2) + series, x)
 
     return let(x, of)
@@ -66,7 +104,7 @@ def log_q30(x: Expr) -> Expr:
         return total
 
     def of(x: Expr) -> Expr:
-        exponent = convert(_bits(convert(x, "float32")) >> _MANTISSA_BITS, "int64") - (_BIAS + 30)
+        exponent = convert(bits_of(convert(x, "float32")) >> _MANTISSA_BITS, "int64") - (_BIAS + 30)
         log_of_two = _like(x, round(math.log(2) * 2**30))
         return let(exponent, lambda e: e * log_of_two + let(x >> e, of_mantissa))
 
@@ -75,11 +113,16 @@ def log_q30(x: Expr) -> Expr:
 
 def _exp2(x: Expr, coefficients: Sequence[float]) -> Expr:
     """With x = n + f for the nearest integer n: `2**n + 2**n * f * polynomial(f)`."""
+    return _reduced(x, lambda power, f: power * f * horner(f, coefficients) + power)
+
+
+def _reduced(x: Expr, finish: Callable[[Expr, Expr], Expr]) -> Expr:
+    """`finish(2**n, f)`."""
 
     def of(x: Expr) -> Expr:
         rounded = x + _ROUNDER
-        power = _from_bits(_bits(rounded) << _MANTISSA_BITS)
-        return let(x - (rounded - _ROUNDER), lambda f: power * f * _horner(f, coefficients) + power)
+        power = float_of(bits_of(rounded) << _MANTISSA_BITS)
+        return let(x - (rounded - _ROUNDER), lambda f: finish(power, f))
 
     return let(x, of)
 
@@ -89,18 +132,11 @@ def _atanh_series(terms: int) -> list[float]:
     return [2 / (2 * n + 1) for n in range(terms)]
 
 
-def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
+def horner(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """A polynomial, lowest power first."""
     first, *rest = coefficients
-    return x * _horner(x, rest) + first if rest else first
+    return x * horner(x, rest) + first if rest else first
 
 
 def _like(x: Expr, value: int) -> Expr:
     return tirx.const(value, "int64").astype(dtype_of(x))
-
-
-def _bits(x: Expr) -> Expr:
-    return tirx.reinterpret(retyped(x, "int32"), x)
-
-
-def _from_bits(bits: Expr) -> Expr:
-    return tirx.reinterpret(retyped(bits, "float32"), bits)

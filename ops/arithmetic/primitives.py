@@ -62,6 +62,15 @@ def convert(value: Expr, dtype: str) -> Expr:
     return value.astype(retyped(value, dtype))
 
 
+def bits_of(x: Expr) -> Expr:
+    """An F32 as the S32 with its bits."""
+    return tirx.reinterpret(retyped(x, "int32"), x)
+
+
+def float_of(bits: Expr) -> Expr:
+    return tirx.reinterpret(retyped(bits, "float32"), bits)
+
+
 def let(value: Expr, body: Callable[[Expr], Expr]) -> Expr:
     """`body(value)`, with one copy of `value`."""
     name = tirx.Var("x", dtype_of(value))
@@ -93,6 +102,45 @@ largest = te.comm_reducer(lambda x, y: larger(x, y), lambda t: tirx.const(-math.
 def kept_product(x: Expr, factor: Expr) -> Expr:
     """`x * factor`, where TVM would fold a factor of 0, and drop the stages that give x."""
     return tirx.Mul(x, factor)
+
+
+@Primitive
+def kept_sum(x: Expr, y: Expr) -> Expr:
+    """`x + y`, where TVM would regroup floats as if they were integers."""
+    return tirx.Add(x, y)
+
+
+@Primitive
+def kept_difference(x: Expr, y: Expr) -> Expr:
+    return tirx.Sub(x, y)
+
+
+@Primitive
+def kept_quotient(x: Expr, y: Expr) -> Expr:
+    return tirx.Div(x, y)
+
+
+@Primitive
+def squared(x: Expr) -> Expr:
+    return let(x, lambda x: x * x)
+
+
+@Primitive
+def smaller(x: Expr, y: Expr) -> Expr:
+    """Of two floats; NaN if either is."""
+    return let(x, lambda x: let(y, lambda y: tirx.Select(tirx.Or(x < y, tirx.isnan(x)), x, y)))
+
+
+@Primitive
+def saturated(x: Expr, low: Expr, high: Expr) -> Expr:
+    """A float between two bounds; `low` if it is NaN."""
+    return tirx.Min(tirx.Max(x, low), high)
+
+
+@Primitive
+def looked_up(entry: Expr) -> Expr:
+    """Marks a load from a table of 256 bytes, which a target may do by shuffles."""
+    return entry
 
 
 @Primitive

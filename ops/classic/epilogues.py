@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from tvm import te, tirx
 
 from tvm_acl.core.graph import Layout
-from tvm_acl.core.quantization import Bounds
+from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.core.window import Steps, Window
-from tvm_acl.ops.arithmetic.activation import activate
+from tvm_acl.ops.arithmetic.activated import Activated
 from tvm_acl.ops.arithmetic.primitives import kept_product
 from tvm_acl.ops.indexing import Expr, at, ravel, stage, unravel
 from tvm_acl.ops.operator import INFERRED, Kernel, Tensors
@@ -49,13 +49,18 @@ class MatrixAddition(Kernel):
 
 
 @dataclass(frozen=True)
-class Clamp(Kernel):
+class ActivationKernel(Activated, Kernel):
     name = "activation"
     _operands = ("src",)
 
     src: TensorInfo
     dst: TensorInfo = INFERRED
-    bounds: Bounds | None = None
+    activation: Given = None
+    axis: int = -1
+
+    @property
+    def channel_axis(self) -> int:
+        return self.axis
 
     def _configure(self) -> None:
         self._infer_dst(self.src.shape, dtype=self.src.dtype)
@@ -63,8 +68,7 @@ class Clamp(Kernel):
 
     def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         def element(*indices: Expr) -> Expr:
-            value = activate(times(1, at(tensors["src"], *indices)), self.bounds)
-            return value.astype(self.dst.dtype.storage)
+            return self.finished(times(1, at(tensors["src"], *indices)), tensors, indices)
 
         return stage(name, self.dst.shape, element)
 

@@ -1,7 +1,8 @@
 """The runs of kernels that ACL's GEMM, GEMMLowp and layers have in common."""
 
 from tvm_acl.core.quantization import Bounds
-from tvm_acl.ops.classic.epilogues import Clamp, MatrixAddition
+from tvm_acl.ops.arithmetic.activated import Activated
+from tvm_acl.ops.classic.epilogues import ActivationKernel, MatrixAddition
 from tvm_acl.ops.classic.interleave4x4 import Interleave4x4
 from tvm_acl.ops.classic.matrix_multiply import FoldedMatrixMultiply, MatrixMultiply
 from tvm_acl.ops.classic.offsets import MatrixAReduction, MatrixBReduction, OffsetContribution
@@ -30,7 +31,7 @@ def add_float_epilogue(
     if c:
         last = pipeline.add(MatrixAddition, "added", {"src": last, "c": c}, beta=beta)
     if activation:
-        last = pipeline.add(Clamp, "activated", {"src": last}, bounds=activation)
+        last = pipeline.add(ActivationKernel, "activated", {"src": last}, activation=activation)
     return last
 
 
@@ -53,9 +54,11 @@ def add_sums(pipeline: Pipeline, a: str, b: str, shape: tuple[int, ...] | None =
 
 
 def add_layer_epilogue(pipeline: Pipeline, op: Weighted, last: str) -> str:
-    """Bias, then activation or requantization. Channels are the last axis."""
+    """Bias, then any clamp or requantization. Channels are the last axis."""
     if op.dst.dtype.is_float:
-        return add_float_epilogue(pipeline, last, "bias" if op.bias else None, 1, op.activation)
+        return add_float_epilogue(
+            pipeline, last, "bias" if op.bias else None, 1, op.epilogue.bounds
+        )
     if stage := op.requantization:
         return pipeline.add(
             OutputStage,
@@ -69,3 +72,12 @@ def add_layer_epilogue(pipeline: Pipeline, op: Weighted, last: str) -> str:
     if op.bias:
         return pipeline.add(MatrixAddition, "added", {"src": last, "c": "bias"})
     return last
+
+
+def ended(pipeline: Pipeline, op: Activated, last: str) -> Pipeline:
+    """An epilogue that is more than a clamp is a kernel of its own, over the finished sums."""
+    if not op.epilogue.only_clamps:
+        dst = op.dst.replace(padding=0, resizable=True)
+        fields = {"dst": dst, "activation": op.program, "axis": op.channel_axis}
+        pipeline.add(ActivationKernel, "activated", {"src": last}, op.epilogue.operands, **fields)
+    return pipeline.ending_in_dst()

@@ -16,10 +16,12 @@ from tvm_acl.core.quantization import Requantization, quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic import requantize
-from tvm_acl.ops.arithmetic.activation import activate, parse_activation
+from tvm_acl.ops.arithmetic.epilogue import Epilogue
+from tvm_acl.ops.arithmetic.functions import OPEN, clamp
 from tvm_acl.ops.arithmetic.primitives import Primitive, convert
+from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.indexing import Expr, at, stage
-from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors
+from tvm_acl.ops.operator import INFERRED, Tensors
 
 _LARGEST_RATIO = 2**30
 _HEADROOM = 7
@@ -85,7 +87,7 @@ class FixedPoint(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Add(SingleKernel):
+class Add(Pointwise):
     """`activation(a + b)`. 8-bit tensors each have their own scale and zero point."""
 
     name = "add"
@@ -101,42 +103,33 @@ class Add(SingleKernel):
         """For 8-bit tensors."""
         return FixedPoint.of((self.a, self.b), self.dst)
 
+    @cached_property
+    def program(self) -> Epilogue:
+        return Epilogue([("add", "b")], b=self.b).then(self.epilogue)
+
     def _configure(self) -> None:
         a, b = self.a, self.b
-        self._set(activation=parse_activation(self.activation))
         checks.supported((*FLOATS, *ASYMMETRIC), a=a, b=b)
-        require(
-            all(
-                1 in pair or pair[0] == pair[1]
-                for pair in zip(a.shape[::-1], b.shape[::-1], strict=False)
-            ),
-            f"Inputs are not broadcast compatible: a has shape {a.shape}, b has {b.shape}",
-        )
-        shape = np.broadcast_shapes(a.shape, b.shape)
-        self._infer_dst(shape, dtype=a.dtype, layout=a.layout or b.layout)
-        checks.same_type(a=a, b=b, dst=self.dst)
-        for name, info in self.inputs.items():
-            require(
-                info.layout in (None, self.dst.layout),
-                f"Tensors have different data layouts: {name} is {info.layout}, "
-                f"but the result is {self.dst.layout}",
-            )
+        checks.same_type(a=a, b=b, dst=self.dst if self.dst.dtype else None)
+        self._infer_broadcast()
         if a.dtype.is_quantized:
-            checks.scaled(a=a, b=b)
-            if self.dst.scale is None:
-                self._infer_dst(shape, scale=a.scale, zero_point=a.zero_point)
-            for name, info in self.inputs.items():
+            for name, info in (("a", a), ("b", b)):
                 require(
                     _ratio(info, self.dst) < _LARGEST_RATIO,
                     f"{name}'s scale must be under 2**30 times dst's",
                 )
 
     def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        """With a clamp at most, F16 stays in F16, and 8 bits in integers."""
+        if not self.epilogue.only_clamps:
+            return super()._define(tensors, layout, name)
+        bounds = self.epilogue.bounds
+
         def element(*indices: Expr) -> Expr:
             a, b = (at(tensors[x], *indices) for x in self._operands)
             if self.dst.dtype.is_float:
-                return activate(a + b, self.activation)
-            ending = Requantization((), (), 0, quantize_bounds(self.activation, self.dst))
+                return clamp(a + b, *bounds or OPEN)
+            ending = Requantization((), (), 0, quantize_bounds(bounds, self.dst))
             return requantize.narrow(self.fixed_point.total(a, b), ending, self.dst)
 
         return stage(name, self.dst.shape, element)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar, Protocol, TypeVar
 
 from tvm_acl.core import parse
-from tvm_acl.core.errors import ValidationError, brief, require
+from tvm_acl.core.errors import brief, require
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.classic.col2im import Col2Im
@@ -15,7 +15,9 @@ from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
 from tvm_acl.ops.classic.output_stage import OutputStage
 from tvm_acl.ops.classic.transpose1xw import Transpose1xW
 from tvm_acl.ops.classic.weights_reshape import WeightsReshape
+from tvm_acl.ops.elementwise.activation import Activation
 from tvm_acl.ops.elementwise.add import Add
+from tvm_acl.ops.elementwise.elementwise import Elementwise
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
@@ -45,13 +47,13 @@ _KINDS: tuple[type[Operator], ...] = (
     Pooling,
     Softmax,
     Add,
+    Activation,
+    Elementwise,
 )
 OPERATORS = {kind.name: kind for kind in _KINDS}
 
 ANNOTATIONS = ("name", "constants", "format")
 """Keys that a workload file may add to a workload. They are not the operator's concern."""
-
-_TENSOR_KEYS = [field.name for field in dataclasses.fields(TensorInfo)]
 
 
 class Describable(Protocol):
@@ -87,14 +89,7 @@ def described(workload: Given, kinds: Mapping[str, type[Kind]]) -> Kind:
 
 def _tensors(name: str, description: Given) -> TensorInfo | list[TensorInfo]:
     if isinstance(description, list) and all(isinstance(x, dict | TensorInfo) for x in description):
-        return [_tensor(f"{name}[{position}]", x) for position, x in enumerate(description)]
-    return _tensor(name, description)
-
-
-def _tensor(name: str, description: Given) -> TensorInfo:
-    if isinstance(description, TensorInfo):
-        return description
-    try:
-        return TensorInfo(**parse.keywords("tensor", description, _TENSOR_KEYS))
-    except ValidationError as error:
-        raise ValidationError(f"{name}: {error}") from None
+        return [
+            TensorInfo.parse(f"{name}[{position}]", x) for position, x in enumerate(description)
+        ]
+    return TensorInfo.parse(name, description)

@@ -10,6 +10,7 @@ from tvm_acl.core.graph import Graph, Node
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
+from tvm_acl.ops.elementwise.chains import with_chains_joined
 from tvm_acl.ops.graph.catalog import OPERATORS, described
 from tvm_acl.ops.operator import Operator, Stage
 
@@ -77,7 +78,7 @@ class Sequential:
                 feeds[next(iter(op.inputs))] = nodes[-1].output
             output = "dst" if position == len(self.ops) - 1 else f"dst_{position}"
             nodes.append(Node(f"{position}.{op.name}", op, feeds, {"dst": output}))
-        return Graph(tuple(nodes), inputs, {"dst": self.dst})
+        return Graph(tuple(with_chains_joined(nodes)), inputs, {"dst": self.dst})
 
     def to_dict(self) -> dict[str, Given]:
         return {"op": self.name, "ops": [op.to_dict() for op in self.ops]}

@@ -10,7 +10,7 @@ from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
+from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums, ended
 from tvm_acl.ops.classic.weights_reshape import WeightsReshape
 from tvm_acl.ops.function import Pipeline
 from tvm_acl.ops.indexing import Expr, at, unravel
@@ -81,5 +81,5 @@ class FullyConnected(WeightedProduct):
         a = pipeline.view("rows", "src", (rows, inputs))
         filters = pipeline.view("filters", "weights", (outputs, 1, 1, inputs))
         b = pipeline.add(WeightsReshape, "reshaped", {"src": filters})
-        add_layer_epilogue(pipeline, self, add_sums(pipeline, a, b, self.dst.shape))
-        return pipeline.ending_in_dst()
+        last = add_layer_epilogue(pipeline, self, add_sums(pipeline, a, b, self.dst.shape))
+        return ended(pipeline, self, last)

@@ -12,19 +12,19 @@ from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
-from tvm_acl.ops.arithmetic.activation import activate, parse_activation
+from tvm_acl.ops.arithmetic.activated import Activated
 from tvm_acl.ops.classic.epilogues import times
-from tvm_acl.ops.classic.gemm_pipelines import add_float_epilogue, add_multiply
+from tvm_acl.ops.classic.gemm_pipelines import add_float_epilogue, add_multiply, ended
 from tvm_acl.ops.function import Function, Pipeline
 from tvm_acl.ops.indexing import Expr, at
 from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.matrices import Matrices, split_matrix
-from tvm_acl.ops.matmul.product import BLOCKS, Product, matrices_as, per_column
+from tvm_acl.ops.matmul.product import BLOCKS, Product, matrices_as, per_column, place_in
 from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 
 
 @dataclass(frozen=True)
-class GEMM(Function):
+class GEMM(Activated, Function):
     """`a` is [..., M, K] and `b` is [..., K, N]; their batch axes broadcast.
 
     `c` is a matrix, or a bias of N elements. It is not read when `beta` is 0.
@@ -48,11 +48,7 @@ class GEMM(Function):
         return Matrices.of(self.a, self.b).extents
 
     def _configure(self) -> None:
-        self._set(
-            alpha=parse.real("alpha", self.alpha),
-            beta=parse.real("beta", self.beta),
-            activation=parse_activation(self.activation),
-        )
+        self._set(alpha=parse.real("alpha", self.alpha), beta=parse.real("beta", self.beta))
         checks.supported(FLOATS, a=self.a)
         shape = Matrices.of(self.a, self.b).shape
         if self.c is not None:
@@ -78,7 +74,7 @@ class GEMM(Function):
             value = times(self.alpha, sums(*place))
             if c is not None:
                 value += times(self.beta, matrices.by_row(c)(*place))
-            return activate(value, self.activation).astype(self.dst.dtype.storage)
+            return self.finished(value, tensors, place_in(self.dst.shape, self.extents, *place))
 
         return matrices_as(name, self.dst.shape, matrices.extents, element)
 
@@ -86,8 +82,8 @@ class GEMM(Function):
         pipeline = Pipeline(self)
         c = "c" if self.c is not None and self.beta != 0 else None
         product = add_multiply(pipeline, "a", "b", self.alpha)
-        add_float_epilogue(pipeline, product, c, self.beta, self.activation)
-        return pipeline.ending_in_dst()
+        last = add_float_epilogue(pipeline, product, c, self.beta, self.epilogue.bounds)
+        return ended(pipeline, self, last)
 
 
 def _check_addend(c: TensorInfo, shape: tuple[int, ...]) -> None:

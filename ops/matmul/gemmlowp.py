@@ -14,7 +14,7 @@ from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic import requantize
-from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
+from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums, ended
 from tvm_acl.ops.function import Pipeline
 from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.matrices import Matrices
@@ -79,5 +79,5 @@ class GEMMLowp(WeightedProduct):
 
     def pipeline(self, target: Target) -> Pipeline:
         pipeline = Pipeline(self)
-        add_layer_epilogue(pipeline, self, add_sums(pipeline, "a", "b"))
-        return pipeline.ending_in_dst()
+        last = add_layer_epilogue(pipeline, self, add_sums(pipeline, "a", "b"))
+        return ended(pipeline, self, last)

@@ -14,7 +14,7 @@ from tvm import te, tirx
 from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.blocks import Blocks
-from tvm_acl.ops.indexing import Element, Expr, guarded, ravel, stage
+from tvm_acl.ops.indexing import Element, Expr, guarded, ravel, stage, unravel
 from tvm_acl.ops.matmul.layout import Extents, Packing, Tiling
 
 
@@ -283,11 +283,22 @@ def matrices_as(
     elements, so a schedule folds that one away with `reverse_compute_inline`.
     """
     result = stage(blocks.result, extents[:3], element)
-    leading = shape[:-1]
-    split = next(n for n in range(len(shape)) if math.prod(leading[:n]) == extents.batches)
+    batch_axes, row_axes = _axes_of(shape, extents)
 
     def renamed(*indices: Expr) -> Expr:
-        batch, row = indices[:split], indices[split:-1]
-        return result(ravel(batch, leading[:split]), ravel(row, leading[split:]), indices[-1])
+        batch, row = indices[: len(batch_axes)], indices[len(batch_axes) : -1]
+        return result(ravel(batch, batch_axes), ravel(row, row_axes), indices[-1])
 
     return stage(name, shape, renamed)
+
+
+def place_in(shape: tuple[int, ...], extents: Extents, b: Expr, i: Expr, j: Expr) -> list[Expr]:
+    """Where `matrices_as` puts an element."""
+    batch_axes, row_axes = _axes_of(shape, extents)
+    return [*unravel(b, batch_axes), *unravel(i, row_axes), j]
+
+
+def _axes_of(shape: tuple[int, ...], extents: Extents) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Those that make up the batches, and those that make up the rows."""
+    split = next(n for n in range(len(shape)) if math.prod(shape[:n]) == extents.batches)
+    return shape[:split], shape[split:-1]

@@ -3,34 +3,35 @@
 import dataclasses
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from tvm_acl.core.dtypes import ASYMMETRIC, FLOATS, SYMMETRIC, DataType
 from tvm_acl.core.errors import require
-from tvm_acl.core.parse import Given
 from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic import requantize
-from tvm_acl.ops.arithmetic.activation import activate, parse_activation
+from tvm_acl.ops.arithmetic.activated import Activated
+from tvm_acl.ops.arithmetic.epilogue import Epilogue
 from tvm_acl.ops.function import Function
 from tvm_acl.ops.indexing import Element, Expr, at
 from tvm_acl.ops.matmul.layout import Extents, Tiling
-from tvm_acl.ops.matmul.product import Product, per_column
+from tvm_acl.ops.matmul.product import Product, per_column, place_in
 from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero, requantized, with_offsets
-from tvm_acl.ops.operator import Operator, Tensors
+from tvm_acl.ops.operator import Tensors
 
 
-class Weighted(Operator):
+class Weighted(Activated):
     """Its operands are the input, the weights and an optional `bias`, in that order.
 
     Floats stay in their type. 8-bit operands have an S32 bias, and give 8 bits or the S32 sums.
+    Under an epilogue that is more than a clamp, those sums become real values in F32 first.
     """
 
     bias: TensorInfo | None
-    activation: Given
 
     @property
     def factors(self) -> tuple[TensorInfo, TensorInfo]:
@@ -40,12 +41,19 @@ class Weighted(Operator):
 
     @cached_property
     def requantization(self) -> Requantization | None:
-        if not self.dst.dtype.is_quantized:
+        if not (self.dst.dtype.is_quantized and self.epilogue.only_clamps):
             return None
-        return Requantization.between(*self.factors, self.dst, self.activation)
+        return Requantization.between(*self.factors, self.dst, self.epilogue.bounds)
+
+    @cached_property
+    def program(self) -> Epilogue:
+        if self.dst.dtype.is_float or self.epilogue.only_clamps:
+            return self.epilogue
+        src, weights = (np.array(info.scales, np.float32) for info in self.factors)
+        return Epilogue([("multiply", (src * weights).tolist())]).then(self.epilogue)
 
     def tables(self) -> dict[str, np.ndarray]:
-        return requantize.tables_of(self.requantization)
+        return requantize.tables_of(self.requantization) | super().tables()
 
     def _configure_layer(self, shape: tuple[int, ...], channels: int, terms: int) -> None:
         """Check the types, and infer a `dst` of `shape` that is like the input."""
@@ -57,12 +65,11 @@ class Weighted(Operator):
         self._check_scales()
 
     def _check_types(self, channels: int, terms: int) -> None:
-        self._set(activation=parse_activation(self.activation))
         (src_name, weights_name), (src, weights) = self._operands[:2], self.factors
         checks.supported((*FLOATS, *ASYMMETRIC), **{src_name: src})
         checks.vector("bias", self.bias, channels)
         if src.dtype.is_float:
-            checks.same_type(**self.inputs, dst=self.dst)
+            checks.same_type(**{src_name: src, weights_name: weights}, bias=self.bias, dst=self.dst)
             return
         checks.supported((*ASYMMETRIC, *SYMMETRIC), **{weights_name: weights})
         checks.supported([DataType.S32], bias=self.bias)
@@ -80,7 +87,8 @@ class Weighted(Operator):
     def _check_scales(self) -> None:
         if self.dst.dtype.is_quantized:
             checks.scaled(**dict(zip(self._operands, self.factors, strict=False)), dst=self.dst)
-            require(self.requantization, "the scales give no usable multiplier")
+            usable = not self.epilogue.only_clamps or self.requantization
+            require(usable, "the scales give no usable multiplier")
 
 
 class WeightedProduct(Weighted, Function):
@@ -113,16 +121,23 @@ class WeightedProduct(Weighted, Function):
             if bias:
                 start = per_column(product.blocks.start, extents, tiling, bias)
                 product = product.starting(lambda b, _, j: start(b, j))
-            sums = product.sums("float32", tiling)
-            return lambda *x: activate(sums(*x), self.activation).astype(self.dst.dtype.storage)
+            return self._activated(product.sums("float32", tiling), tensors)
 
         rhs_type, stored = tiling.rhs_type if tiling else "int32", product.rhs
         product = dataclasses.replace(product, rhs=lambda *x: recode(stored(*x), weights, rhs_type))
         zeros = recoded_zero(src, self._lhs_type(tiling)), recoded_zero(weights, rhs_type)
         product = with_offsets(product, *zeros, bias, tiling)
-        if self.requantization is None:
-            return product.sums("int32", tiling)
-        return requantized(product, tiling, self.requantization, tensors, channel, self.dst)
+        if self.requantization:
+            return requantized(product, tiling, self.requantization, tensors, channel, self.dst)
+        sums = product.sums("int32", tiling)
+        return self._activated(sums, tensors) if self.dst.dtype.is_quantized else sums
+
+    def _activated(self, sums: Element, tensors: Tensors) -> Element:
+        return lambda *x: self.finished(sums(*x).astype("float32"), tensors, self._place(*x))
+
+    def _place(self, b: Expr, i: Expr, j: Expr) -> Sequence[Expr]:
+        """Where a sum goes in `dst`."""
+        return place_in(self.dst.shape, self.extents, b, i, j)
 
     def _recoded(self, element: Element, tiling: Tiling | None) -> Element:
         return lambda *indices: recode(element(*indices), self.factors[0], self._lhs_type(tiling))

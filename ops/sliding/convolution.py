@@ -16,6 +16,10 @@ class Convolution:
     pad: Given
     dilation: Given
 
+    @property
+    def channel_axis(self) -> int:
+        return -1 if self.image.layout == "NHWC" else -3
+
     @cached_property
     def image(self) -> Image:
         return image_of(self.src)

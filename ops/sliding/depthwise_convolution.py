@@ -10,7 +10,7 @@ from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.arithmetic import requantize
-from tvm_acl.ops.arithmetic.activation import activate
+from tvm_acl.ops.arithmetic.functions import OPEN, clamp
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.matmul.weighted import Weighted
 from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors, layout_as
@@ -64,19 +64,25 @@ class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
         self._configure_layer(shape, filters.channels, filters.height * filters.width)
 
     def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
-        """The blocks are those of `layout`, then "scaled" if `dst` has 8 bits, then `name`."""
+        """The blocks are those of `layout`, then "scaled" if it requantizes, then `name`."""
         summing = layout if isinstance(layout, Words) else layout_as(Direct, layout) or Direct()
         sums = summing.sums(self, tensors)
         parameters = self.requantization
         if parameters is None:
 
             def finished(*place: Expr) -> Expr:
-                value = activate(sums.element(*place), self.activation)
-                return value.astype(self.dst.dtype.storage)
+                value = sums.element(*place)
+                if not self.epilogue.only_clamps:
+                    indices = self.image.index(*place)
+                    return self.finished(value.astype("float32"), tensors, indices)
+                return clamp(value, *self.epilogue.bounds or OPEN).astype(self.dst.dtype.storage)
 
             return image_tensor(name, self.output, finished, self.dst.shape)
 
-        tables = {x: sums.per_channel(f"{x}_by_channel", tensors[x]) for x in self.tables()}
+        tables = {
+            x: sums.per_channel(f"{x}_by_channel", tensors[x])
+            for x in requantize.tables_of(parameters)
+        }
 
         def rescaled(*place: Expr) -> Expr:
             channel = place[-1]

@@ -1,5 +1,6 @@
 """GEMMConvolution: a 2-D convolution as a matrix product of pixels by filters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tvm import te
@@ -13,7 +14,7 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.classic.col2im import Col2Im
 from tvm_acl.ops.classic.epilogues import MergeGroups
-from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums
+from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums, ended
 from tvm_acl.ops.classic.im2col import Im2Col
 from tvm_acl.ops.classic.weights_reshape import WeightsReshape
 from tvm_acl.ops.function import Pipeline
@@ -138,6 +139,10 @@ class GEMMConvolution(Convolution, WeightedProduct):
 
         return stage(name, self.dst.shape, renamed, rank=4)
 
+    def _place(self, b: Expr, i: Expr, j: Expr) -> Sequence[Expr]:
+        n, y, x = unravel(i, (self.image.batch, *self.sliding.output))
+        return self.image.index(n, y, x, b * self.extents.columns + j)
+
     def copied_image(self, tensor: te.Tensor, tiling: Tiling | None, size: Pair) -> Element:
         """The block "image", [group, n, y, x and channel]: padded with real zeros, and recoded.
 
@@ -179,5 +184,5 @@ class GEMMConvolution(Convolution, WeightedProduct):
             last = pipeline.add(MergeGroups, "merged", {"src": last}, shape=shape)
         last = add_layer_epilogue(pipeline, self, last)
         if not nhwc:
-            pipeline.add(Col2Im, "convolved", {"src": last}, convolved=sliding.output)
-        return pipeline.ending_in_dst()
+            last = pipeline.add(Col2Im, "convolved", {"src": last}, convolved=sliding.output)
+        return ended(pipeline, self, last)

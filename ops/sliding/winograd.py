@@ -19,7 +19,6 @@ from tvm import te, tirx
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.arithmetic.activation import activate
 from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.indexing import Element, Expr, at, literal, ravel, stage, unravel
 from tvm_acl.ops.matmul.layout import Extents, Tiling
@@ -117,7 +116,7 @@ class Winograd:
             value = gathered(n, down, across, y, x, channel)
             if "bias" in tensors:
                 value += at(tensors["bias"], channel)
-            return activate(value, op.activation)
+            return op.finished(value, tensors, indices)
 
         return stage(name, op.dst.shape, element, rank=4)
 

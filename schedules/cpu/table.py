@@ -7,7 +7,7 @@ from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
 from tvm_acl.ops.classic.output_stage import OutputStage
 from tvm_acl.ops.classic.transpose1xw import Transpose1xW
 from tvm_acl.ops.classic.weights_reshape import WeightsReshape
-from tvm_acl.ops.elementwise.add import Add
+from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.graph.fallback import Fallback
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
@@ -28,7 +28,7 @@ from tvm_acl.schedules.cpu.classic import (
     weights_reshape,
 )
 from tvm_acl.schedules.cpu.classic.pipeline import PIPELINE
-from tvm_acl.schedules.cpu.elementwise import add
+from tvm_acl.schedules.cpu.elementwise import pointwise
 from tvm_acl.schedules.cpu.graph import fallback
 from tvm_acl.schedules.cpu.matmul import product
 from tvm_acl.schedules.cpu.movement import batch_to_space, space_to_batch
@@ -57,6 +57,6 @@ SCHEDULES: dict[type, Schedules] = {
     DepthwiseConvolution: Schedules(depthwise_convolution.DEFAULT),
     Pooling: Schedules(pooling.DEFAULT),
     Softmax: Schedules(softmax.DEFAULT, softmax.ACL),
-    Add: Schedules(add.DEFAULT),
+    Pointwise: Schedules(pointwise.DEFAULT),
     Fallback: Schedules(fallback.DEFAULT),
 }

@@ -7,7 +7,7 @@ from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
 from tvm_acl.ops.classic.output_stage import OutputStage
 from tvm_acl.ops.classic.transpose1xw import Transpose1xW
 from tvm_acl.ops.classic.weights_reshape import WeightsReshape
-from tvm_acl.ops.elementwise.add import Add
+from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
@@ -52,6 +52,6 @@ SCHEDULES: dict[type, Schedules] = {
     DepthwiseConvolution: Schedules(by_vector.DEPTHWISE),
     Pooling: Schedules(by_vector.POOLING),
     Softmax: Schedules(softmax.DEFAULT, softmax.ACL),
-    Add: Schedules(by_vector.WHOLE_VECTORS),
+    Pointwise: Schedules(by_vector.WHOLE_VECTORS),
     Operator: Schedules(generic.DEFAULT),
 }

@@ -52,6 +52,21 @@ def outputs(draw, dtype):
     return draw(tensors(None, dtype, scale=draw(st.sampled_from([0.11, 0.9, 1e-4, 300.0]))))
 
 
+@st.composite
+def epilogues(draw, shape, channel_axis=-1, dtype="f32"):
+    """For a `dst` of this shape: a named curve, slopes by channel, or steps with operands."""
+    slopes = [n % 5 / 4 - 0.25 for n in range(shape[channel_axis])]
+    whole, part = (draw(tensors(x, dtype)) for x in (shape, shape[-1:]))
+    gated = ["sigmoid", ("multiply", "%0"), ("multiply", "gate"), ("add", "residual"), "relu"]
+    choices = [
+        acl.Epilogue(gated, gate=part, residual=whole),
+        ("prelu", slopes),
+        acl.Epilogue([("add", "residual"), "gelu"], residual=whole),
+        *("silu", "hard_swish", ("leaky_relu", 0.2), ("elu", 0.5), "gelu_tanh", "tanh"),
+    ]
+    return draw(st.sampled_from(choices))
+
+
 def constants(op):
     return st.sets(st.sampled_from(list(op.inputs)))
 

@@ -77,6 +77,17 @@ class TensorInfo:
         if self.dtype is not None:
             self._check_quantization()
 
+    @classmethod
+    def parse(cls, name: str, description: Given) -> "TensorInfo":
+        """From itself, or from what `to_dict` gives. Errors begin with `name`."""
+        if isinstance(description, TensorInfo):
+            return description
+        keys = [field.name for field in dataclasses.fields(cls)]
+        try:
+            return cls(**parse.keywords("tensor", description, keys))
+        except ValidationError as error:
+            raise ValidationError(f"{name}: {error}") from None
+
     def _canonical_fields(self) -> dict[str, object]:
         parsers: dict[str, Callable[[Given], object]] = {
             "shape": _parse_shape,

@@ -1,7 +1,7 @@
 """Each operator's reference, by the operator's name."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,13 +16,17 @@ from tvm_acl.oracle.classic import (
     transpose1xw,
     weights_reshape,
 )
-from tvm_acl.oracle.elementwise import add
+from tvm_acl.oracle.elementwise import add, epilogue, pointwise
+from tvm_acl.oracle.elementwise.epilogue import Estimate
 from tvm_acl.oracle.graph import fallback
 from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp
 from tvm_acl.oracle.movement import batch_to_space, space_to_batch
 from tvm_acl.oracle.numerics import Tolerance
 from tvm_acl.oracle.rowwise import softmax
 from tvm_acl.oracle.sliding import depthwise_convolution, gemm_convolution, pooling
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.arithmetic.activated import Activated
 
 
 class Oracle(NamedTuple):
@@ -35,6 +39,32 @@ class Oracle(NamedTuple):
     """`(op, generator)`: arrays for the inputs that cannot take every value."""
 
 
+def _activated(plain: Oracle) -> Oracle:
+    """`plain` knows clamps. Any other epilogue starts from what it gives without one."""
+
+    def estimate(op: "Activated", inputs: dict[str, np.ndarray]) -> Estimate:
+        bare = epilogue.without_epilogue(op)
+        own = {name: inputs[name] for name in bare.inputs}
+        sums = np.reshape(plain.reference(bare, **own), op.dst.shape)
+        error = plain.tolerance(bare, sums, **own)
+        start = Estimate(sums, np.reshape(error, sums.shape) if np.ndim(error) else error)
+        return epilogue.finish(op, start, inputs)
+
+    def reference(op: "Activated", **inputs: np.ndarray) -> np.ndarray | Sequence[np.ndarray]:
+        if op.epilogue.only_clamps:
+            return plain.reference(op, **inputs)
+        return estimate(op, inputs).value
+
+    def tolerance(op: "Activated", want: np.ndarray, **inputs: np.ndarray) -> Tolerance:
+        if op.epilogue.only_clamps:
+            return plain.tolerance(op, want, **inputs)
+        return estimate(op, inputs).error
+
+    return plain._replace(reference=reference, tolerance=tolerance)
+
+
+_POINTWISE = Oracle(pointwise.reference, pointwise.tolerance)
+
 ORACLES = {
     "interleave4x4": Oracle(interleave4x4.reference),
     "transpose1xw": Oracle(transpose1xw.reference),
@@ -45,16 +75,18 @@ ORACLES = {
     "output_stage": Oracle(output_stage.reference),
     "space_to_batch": Oracle(space_to_batch.reference, sample=space_to_batch.sample),
     "batch_to_space": Oracle(batch_to_space.reference, sample=batch_to_space.sample),
-    "gemm": Oracle(gemm.reference, gemm.tolerance),
-    "gemmlowp": Oracle(gemmlowp.reference),
-    "fully_connected": Oracle(fully_connected.reference, fully_connected.tolerance),
-    "gemm_convolution": Oracle(gemm_convolution.reference, gemm_convolution.tolerance),
-    "depthwise_convolution": Oracle(
-        depthwise_convolution.reference, depthwise_convolution.tolerance
+    "gemm": _activated(Oracle(gemm.reference, gemm.tolerance)),
+    "gemmlowp": _activated(Oracle(gemmlowp.reference)),
+    "fully_connected": _activated(Oracle(fully_connected.reference, fully_connected.tolerance)),
+    "gemm_convolution": _activated(Oracle(gemm_convolution.reference, gemm_convolution.tolerance)),
+    "depthwise_convolution": _activated(
+        Oracle(depthwise_convolution.reference, depthwise_convolution.tolerance)
     ),
     "pooling": Oracle(pooling.reference, pooling.tolerance),
     "softmax": Oracle(softmax.reference, softmax.tolerance),
     "add": Oracle(add.reference, add.tolerance),
+    "activation": _POINTWISE,
+    "elementwise": _POINTWISE,
     "fallback": Oracle(fallback.reference, fallback.tolerance, sample=fallback.sample),
 }
 

@@ -1,7 +1,7 @@
 """The `acl` schedule of the functions on the GEMM core: a recipe for each of their kernels."""
 
 from tvm_acl.ops.classic.col2im import Col2Im
-from tvm_acl.ops.classic.epilogues import Clamp, MatrixAddition, MergeGroups
+from tvm_acl.ops.classic.epilogues import ActivationKernel, MatrixAddition, MergeGroups
 from tvm_acl.ops.classic.im2col import Im2Col
 from tvm_acl.ops.classic.interleave4x4 import Interleave4x4
 from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
@@ -31,7 +31,7 @@ RECIPES: Recipes = {
     WeightsReshape: weights_reshape.schedule_weights_reshape,
     OutputStage: output_stage.schedule_output_stage,
     MatrixAddition: epilogues.schedule_elementwise,
-    Clamp: epilogues.schedule_elementwise,
+    ActivationKernel: epilogues.schedule_elementwise,
     MergeGroups: epilogues.schedule_elementwise,
     OffsetContribution: epilogues.schedule_elementwise,
     MatrixAReduction: offsets.schedule_matrix_a_reduction,

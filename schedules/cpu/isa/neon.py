@@ -85,3 +85,8 @@ _lower(primitives.at_most, "minimum")
 _lower(primitives.multiply_q31, "aarch64.neon.sqrdmulh", _WORDS)
 _lower(primitives.rounding_shift, "aarch64.neon.srshl", _WORDS)
 _lower(primitives.saturating_shift, "aarch64.neon.sqshl", _WORDS)
+_lower(primitives.smaller, "minimum")
+primitives.saturated.lower(
+    "llvm.aarch64",
+    lambda x, low, high: llvm("minnum", dtype_of(x), llvm("maxnum", dtype_of(x), x, low), high),
+)
