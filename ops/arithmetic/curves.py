@@ -1,10 +1,9 @@
-"""The smooth activations in F32, in plain arithmetic. docs/operators/activations.md has their errors.
+"""The smooth activations in F32, in plain arithmetic. The manual states their errors.
 
 Each gives its limit at an infinity, and NaN for NaN. Arguments are first held to where the result
 still changes, so that an overflow further on is one that a division turns into an exact 0.
 """
 
-from tvm_acl.ops.arithmetic.primitives import bits_of, float_of
 import math
 
 from tvm import tirx
@@ -16,8 +15,15 @@ from tvm_acl.ops.arithmetic.exponential import (
     exp2_plus_one,
     horner,
 )
-from tvm_acl.ops.arithmetic.primitives import Primitive, at_least, at_most, let, retyped
-from tvm_acl.ops.indexing import Expr, dtype_of
+from tvm_acl.ops.arithmetic.primitives import (
+    Primitive,
+    at_least,
+    at_most,
+    bits_of,
+    float_of,
+    let,
+)
+from tvm_acl.ops.indexing import Expr
 
 _LOG2_E = math.log2(math.e)
 _SIGN = -(2**31)

@@ -4,16 +4,21 @@ Each is a `Primitive`, which also hides it from TVM's simplifier: that would can
 and subtraction by which `exp2` rounds.
 """
 
-from tvm_acl.ops.arithmetic.primitives import bits_of, float_of
-import numpy as np
-from collections.abc import Callable
-from tvm_acl.ops.arithmetic.primitives import at_least, at_most
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 from tvm import tirx
 
-from tvm_acl.ops.arithmetic.primitives import Primitive, convert, let, retyped
+from tvm_acl.ops.arithmetic.primitives import (
+    Primitive,
+    at_least,
+    at_most,
+    bits_of,
+    convert,
+    float_of,
+    let,
+)
 from tvm_acl.ops.indexing import Expr, dtype_of
 
 _MANTISSA_BITS = 23

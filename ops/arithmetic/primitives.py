@@ -4,8 +4,10 @@ A schedule may vectorize them. A target that has an instruction for one register
 (schedules/cpu/isa/neon.py); all others use the meaning given here.
 """
 
+import contextlib
+import contextvars
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import tvm
 from tvm import te, tirx
@@ -13,6 +15,9 @@ from tvm import te, tirx
 from tvm_acl.ops.indexing import Expr, dtype_of
 
 _PURE = 1
+HIDDEN_LET = "tirx.acl_let"
+_hiding_lets = contextvars.ContextVar("hiding_lets", default=False)
+tvm.ir.register_op_attr(HIDDEN_LET, "TCallEffectKind", _PURE)
 
 
 class Primitive:
@@ -74,7 +79,20 @@ def float_of(bits: Expr) -> Expr:
 def let(value: Expr, body: Callable[[Expr], Expr]) -> Expr:
     """`body(value)`, with one copy of `value`."""
     name = tirx.Var("x", dtype_of(value))
-    return tirx.Let(name, value, body(name))
+    result = body(name)
+    if _hiding_lets.get():
+        return tirx.call_intrin(dtype_of(result), HIDDEN_LET, name, value, result)
+    return tirx.Let(name, value, result)
+
+
+@contextlib.contextmanager
+def lets_hidden() -> Iterator[None]:
+    """Meanwhile `let` gives `HIDDEN_LET(name, value, body)`; see compiler/lowering/lets.py."""
+    token = _hiding_lets.set(True)
+    try:
+        yield
+    finally:
+        _hiding_lets.reset(token)
 
 
 @Primitive

@@ -32,7 +32,9 @@ def with_chains_joined(nodes: Iterable[Node]) -> list[Node]:
 
 def _joined(first: Node, second: Node) -> Node | None:
     one, other = first.op, second.op
-    if not (isinstance(one, Activation | Elementwise) and isinstance(other, Activation | Elementwise)):
+    if not (
+        isinstance(one, Activation | Elementwise) and isinstance(other, Activation | Elementwise)
+    ):
         return None
     if one.dst.layout != other.dst.layout or one.dst.shape != other.dst.shape:
         return None

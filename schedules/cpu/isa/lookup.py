@@ -53,7 +53,7 @@ def _pshufb(name: str, rows: list[Expr], index: Expr) -> Expr:
     for half, start in ((rows[:8], index), (rows[8:], index ^ _bytes(-128, width))):
         for number, row in enumerate(half):
             change = row ^ half[number - 1] if number else row
-            spread = tirx.Shuffle([change], list(range(_ROW)) * (width // _ROW))
+            spread = tirx.Shuffle([change] * (width // _ROW), list(range(width)))
             terms.append(llvm(name, dtype, spread, start))
             start = llvm("ssub.sat", dtype, start, _bytes(_ROW, width))
     return functools.reduce(operator.xor, terms)

@@ -10,7 +10,7 @@ from tvm import tirx
 from tvm.ir.transform import PassContext
 from tvm.tirx.build import codegen_build
 
-from tvm_acl.compiler.lowering import walk
+from tvm_acl.compiler.lowering import lets, walk
 from tvm_acl.compiler.plan import Plan, Slot, Step
 from tvm_acl.core.files import file_in_memory
 from tvm_acl.core.target import Target
@@ -33,7 +33,7 @@ def generate(target: Target, steps: Functions, entries: Functions) -> tvm.runtim
         module = transform.LowerTVMBuiltin()(transform.MakePackedAPI()(module))
         module.update(_module(steps, machine))
         with machine:  # a primitive's lowering may ask for its features
-            module = transform.LowerIntrin()(module)
+            module = lets.lower_intrinsics(module, lets.through_the_stack)
         return codegen_build(module, machine)
 
 

@@ -7,7 +7,7 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
-from tvm_acl.compiler.lowering import walk
+from tvm_acl.compiler.lowering import lets, walk
 from tvm_acl.compiler.lowering.cpu import StepFunction
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
 from tvm_acl.compiler.lowering.walk import Buffer, Expr
@@ -93,9 +93,8 @@ def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo | None], gpu: Gpu
         tirx.transform.RemoveNoOp(),
         s_tir.transform.RewriteUnsafeSelect(),
     )
-    function = walk.run_passes(
-        function.with_body(_operands_once(wrap_for_c(function.body))), tirx.transform.LowerIntrin()
-    )
+    module = tvm.IRModule({"main": function.with_body(_operands_once(wrap_for_c(function.body)))})
+    function = lets.lower_intrinsics(module, lets.as_lets)["main"]
     _check_limits(function, gpu)
     return StepFunction(function, 1, tuple((x.name, byte_size(x)) for x in private))
 
