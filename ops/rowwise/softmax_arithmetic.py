@@ -78,7 +78,11 @@ class Floats(Arithmetic):
     total_type = "float32"
 
     def load(self, stored: Expr) -> Expr:
-        return stored.astype("float32") if self.beta else _single(0)
+        x = stored.astype("float32")
+        if self.beta:
+            return x
+        # A beta of 0 levels the numbers, but a mask or a NaN means what it does for any other.
+        return tirx.Select(tirx.And(x > -math.inf, x < math.inf), _single(0), x)
 
     def higher(self, x: Expr, y: Expr) -> Expr:
         # Either may drop a NaN, which then spoils its row through its weight.
@@ -88,14 +92,15 @@ class Floats(Arithmetic):
         return _single(math.inf if self.beta < 0 else -math.inf)
 
     def weight(self, x: Expr, top: Expr, tables: Tensors) -> Expr:
+        beta = self.beta or 1
         # Below this beta, even a difference that overflows has some weight.
-        exponent = _scaled_gap(x, top, self.beta * math.log2(math.e), abs(self.beta) < 1e-35)
+        exponent = _scaled_gap(x, top, beta * math.log2(math.e), abs(beta) < 1e-35)
         coarse = self.dst.dtype is DataType.F16 and not self.log
         exp2 = exponential.coarse_exp2 if coarse else exponential.exp2
         return exp2(at_least(exponent, exponential.LEAST_EXPONENT))
 
     def log_weight(self, x: Expr, top: Expr) -> Expr:
-        return _scaled_gap(x, top, self.beta, abs(self.beta) < 1)
+        return _scaled_gap(x, top, self.beta or 1, abs(self.beta) < 1)
 
     def normaliser(self, total: Expr) -> Expr:
         return exponential.log(total) if self.log else 1 / total

@@ -1,5 +1,6 @@
 """Arithmetic that several references share."""
 
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -10,6 +11,11 @@ from tvm_acl.core.tensor_info import TensorInfo
 
 Tolerance = np.ndarray | float
 """An absolute error, for each element or for all."""
+Sums = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From two operands to the sums of their products."""
+
+_IN_TURN = {"float16": 256, "float32": 8192}
+"""The most products that are added one after another in each type."""
 
 
 class Layer(Protocol):
@@ -29,7 +35,7 @@ def wide(array: np.ndarray) -> np.ndarray:
 
 def centred(array: np.ndarray, info: TensorInfo) -> np.ndarray:
     """Without the zero point, if there is one."""
-    return wide(array) - ((info.zero_point or 0) if info.dtype.is_quantized else 0)
+    return np.asarray(wide(array) - ((info.zero_point or 0) if info.dtype.is_quantized else 0))
 
 
 def activate(values: np.ndarray, bounds: Bounds | None) -> np.ndarray:
@@ -47,20 +53,61 @@ def requantize(sums: np.ndarray, stage: Requantization) -> np.ndarray:
     x = np.clip(wrap32(sums) << left, -(2**31), 2**31 - 1)
     x = (x * multipliers + 2**30) >> 31
     x = np.sign(x) * ((np.abs(x) + ((1 << right) >> 1)) >> right)
-    return np.clip(x + stage.zero_point, *stage.clamp)
+    return np.asarray(np.clip(x + stage.zero_point, *stage.clamp))
 
 
 def sum_tolerance(info: TensorInfo, magnitudes: np.ndarray, terms: int) -> np.ndarray:
     """The error allowed in a float sum of `terms` values whose absolute values sum to `magnitudes`.
 
     Each addition is off by up to half an ulp of the running sum, and such errors add up as a
-    random walk. F16 adds at most 256 terms in F16 before it widens.
+    random walk. `product_tolerance` is tighter for long sums.
     """
-    half, single = np.finfo(np.float16), np.finfo(np.float32)
-    relative = float(single.eps) * (4 + np.sqrt(terms))
+    return _rounding_errors(info, terms, magnitudes, lambda _: magnitudes)
+
+
+def product_tolerance(
+    info: TensorInfo, sums: Sums, a: np.ndarray, b: np.ndarray, terms: int
+) -> np.ndarray:
+    """Like `sum_tolerance`, for `sums(a, b)`.
+
+    A long sum is taken in runs. By Cauchy and Schwarz, the runs' magnitudes come to no more than
+    `sqrt(run * squares)` in quadrature, which is how their errors add up unless all lean one way.
+    """
+    a, b = wide(a), wide(b)
+    magnitudes = sums(abs(a), abs(b))
+    if terms <= _IN_TURN[info.dtype.numpy.name]:
+        return sum_tolerance(info, magnitudes, terms)
+    size, squares = abs(sums(a, b)), sums(a * a, b * b)
+
+    def running(run: int) -> np.ndarray:
+        return np.asarray(np.fmin(magnitudes, np.fmax(size, np.sqrt(run * squares))))
+
+    return _rounding_errors(info, terms, running(4), running)
+
+
+def _rounding_errors(
+    info: TensorInfo, terms: int, size: np.ndarray, running: Callable[[int], np.ndarray]
+) -> np.ndarray:
+    """A few roundings of `size`, and a walk of the running sums of runs as long as may be."""
+    half, single = float(np.finfo(np.float16).eps), float(np.finfo(np.float32).eps)
+    run = min(terms, _IN_TURN["float32"])
+    errors = single * (4 * size + math.sqrt(run) * running(run))
     if info.dtype.numpy == np.float16:
-        relative += float(half.eps) * (2 + np.sqrt(min(terms, 256)) / 4)
-    return magnitudes * relative + terms * float(np.finfo(info.dtype.numpy).smallest_subnormal)
+        run = min(terms, _IN_TURN["float16"])
+        errors = errors + half * (2 * size + math.sqrt(run) / 4 * running(run))
+    return np.asarray(errors + terms * float(np.finfo(info.dtype.numpy).smallest_subnormal))
+
+
+def single_sum_tolerance(want: np.ndarray, magnitudes: np.ndarray, terms: int) -> np.ndarray:
+    """For a sum that is taken in F32, in runs of up to 1024, and then rounded to `want`."""
+    walk = float(np.finfo(np.float32).eps) * (4 + math.sqrt(min(terms, 1024)))
+    return np.asarray(walk * magnitudes + last_place(want).reshape(magnitudes.shape))
+
+
+def last_place(want: np.ndarray) -> np.ndarray:
+    """How far apart two nearly equal floats may be, once both are rounded to the type of `want`."""
+    limits = np.finfo(want.dtype)
+    return np.asarray(float(limits.eps) * np.abs(wide(want)) + float(limits.smallest_subnormal))
 
 
 def finish_layer(
@@ -76,7 +123,7 @@ def finish_layer(
 
 def layer_tolerance(
     op: Layer,
-    sums: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    sums: Sums,
     src: np.ndarray,
     weights: np.ndarray,
     bias: np.ndarray | None,
@@ -84,5 +131,13 @@ def layer_tolerance(
 ) -> Tolerance:
     if not op.dst.dtype.is_float:
         return 0
-    magnitudes = sums(abs(wide(src)), abs(wide(weights)))
-    return sum_tolerance(op.dst, magnitudes + (0 if bias is None else abs(bias.reshape(-1))), terms)
+    allowed = product_tolerance(op.dst, sums, src, weights, terms)
+    added = np.zeros(()) if bias is None else abs(wide(bias)).ravel()
+    return np.asarray(allowed + sum_tolerance(op.dst, added, terms))
+
+
+def peaked(info: TensorInfo, generator: np.random.Generator, among: int) -> np.ndarray:
+    """Random integers, of which only a few in every `among` are near the greatest."""
+    low, high = info.dtype.limits
+    heights = generator.random(info.shape) ** max(1, among / 16)
+    return (low + np.floor(heights * (high - low + 1))).astype(info.dtype.numpy)

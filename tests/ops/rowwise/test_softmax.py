@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tvm_acl as acl
+from tests.opencl.checking import MALI, check
 from tests.support import strategies, vectors
 from tests.support.harness import I8MM, SCHEDULES, TARGETS
 from tvm_acl.oracle.data import random_inputs
@@ -70,6 +71,17 @@ def test_masks_and_huge_values(harness, target, schedule, dtype, log):
     nothing, everything = (-np.inf, 0) if log else (0, 1)
     assert (got[0, 2:] == nothing).all() and got[1, 36] == got[2, 5] == everything
     assert np.isnan(got[4]).all() and not np.isnan(got[:4]).any()
+
+
+@pytest.mark.parametrize(("target", "log"), [("host", False), ("cortex-a76", True), (MALI, False)])
+def test_a_beta_of_zero_levels_numbers_but_keeps_masks_and_nan(harness, target, log):
+    op = acl.Softmax(acl.TensorInfo((4, 9), "f32"), beta=0, log=log)
+    src = random_inputs(op)["src"] * 3e38
+    src[1, 8], src[2, 0], src[3, 4] = -np.inf, np.nan, np.inf
+    got = (check if target == MALI else harness.check)(op, target, {"src": src})
+    got = np.exp(got) if log else got
+    np.testing.assert_allclose(got[:2], [[1 / 9] * 9, [1 / 8] * 8 + [0]], rtol=1e-5)
+    assert np.isnan(got[2:]).all()
 
 
 def test_a_long_row_still_sums_to_one(harness):

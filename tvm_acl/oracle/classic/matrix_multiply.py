@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import Tolerance, sum_tolerance, wide
+from tvm_acl.oracle.numerics import Tolerance, product_tolerance, wide
 
 if TYPE_CHECKING:
     from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
@@ -10,14 +10,14 @@ if TYPE_CHECKING:
 
 def reference(op: "MatrixMultiply", a: np.ndarray, b: np.ndarray) -> np.ndarray:
     left, right = _restored(op, a, b)
-    return op.alpha * (left @ right)
+    return np.asarray(op.alpha * (left @ right))
 
 
 def tolerance(op: "MatrixMultiply", want: np.ndarray, a: np.ndarray, b: np.ndarray) -> Tolerance:
     if not op.dst.dtype.is_float:
         return 0
     left, right = _restored(op, a, b)
-    return sum_tolerance(op.dst, abs(op.alpha) * (abs(left) @ abs(right)), op.k)
+    return product_tolerance(op.dst, np.matmul, op.alpha * left, right, op.k)
 
 
 def _restored(op: "MatrixMultiply", a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

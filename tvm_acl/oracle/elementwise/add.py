@@ -30,4 +30,6 @@ def tolerance(
 
 
 def _steps(op: "Add", a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.add(*(steps_of(centred(x, info), info, op.dst) for x, info in ((a, op.a), (b, op.b))))
+    return np.asarray(
+        np.add(*(steps_of(centred(x, info), info, op.dst) for x, info in ((a, op.a), (b, op.b))))
+    )

@@ -28,4 +28,4 @@ def tolerance(
 
 def _sums(src: np.ndarray, weights: np.ndarray) -> np.ndarray:
     inputs = weights.shape[-1]
-    return src.reshape(-1, inputs) @ weights.reshape(-1, inputs).T
+    return np.asarray(src.reshape(-1, inputs) @ weights.reshape(-1, inputs).T)

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tvm_acl.oracle.numerics import Tolerance, activate, sum_tolerance, wide
+from tvm_acl.oracle.numerics import Tolerance, activate, product_tolerance, sum_tolerance, wide
 
 if TYPE_CHECKING:
     from tvm_acl.ops.matmul.gemm import GEMM
@@ -15,12 +15,14 @@ def reference(op: "GEMM", a: np.ndarray, b: np.ndarray, c: np.ndarray | None = N
 def tolerance(
     op: "GEMM", want: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None
 ) -> Tolerance:
-    magnitudes = _affine(abs(op.alpha), abs(a), abs(b), abs(op.beta), c if c is None else abs(c))
-    return sum_tolerance(op.dst, magnitudes, a.shape[-1])
+    terms = a.shape[-1]
+    allowed = product_tolerance(op.dst, np.matmul, np.atleast_2d(a), np.atleast_2d(b), terms)
+    added = np.zeros(()) if c is None or op.beta == 0 else abs(op.beta * wide(c))
+    return np.asarray(abs(op.alpha) * allowed + sum_tolerance(op.dst, added, terms))
 
 
 def _affine(
     alpha: float, a: np.ndarray, b: np.ndarray, beta: float, c: np.ndarray | None
 ) -> np.ndarray:
     product = alpha * (wide(np.atleast_2d(a)) @ wide(np.atleast_2d(b)))
-    return product if c is None or beta == 0 else product + beta * wide(c)
+    return np.asarray(product if c is None or beta == 0 else product + beta * wide(c))

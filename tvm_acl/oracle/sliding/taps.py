@@ -33,14 +33,16 @@ def windows(path: "Sliding", nhwc: np.ndarray, border: float) -> np.ndarray:
 
 def steps_of(values: np.ndarray, info: TensorInfo, dst: TensorInfo) -> np.ndarray:
     """Values in the scale of `info`, in that of `dst`."""
-    return values * float(np.float32(info.scales[0])) / float(np.float32(dst.scales[0]))
+    return np.asarray(values * float(np.float32(info.scales[0])) / float(np.float32(dst.scales[0])))
 
 
 def stored(steps: np.ndarray, dst: TensorInfo, activation: Bounds | None = None) -> np.ndarray:
     """The nearest values that `dst` can hold; ties go up."""
-    return np.clip(np.floor(steps + 0.5) + (dst.zero_point or 0), *quantize_bounds(activation, dst))
+    return np.asarray(
+        np.clip(np.floor(steps + 0.5) + (dst.zero_point or 0), *quantize_bounds(activation, dst))
+    )
 
 
 def near_tie(steps: np.ndarray, margin: float) -> np.ndarray:
     """A tolerance: one step where an error of `margin` steps could round the other way."""
-    return (np.abs(steps % 1 - 0.5) <= margin).astype(int)
+    return np.asarray((np.abs(steps % 1 - 0.5) <= margin).astype(int))
