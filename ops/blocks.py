@@ -1,6 +1,8 @@
 """Handles on a definition's stages, which its schedules hold in place of their names."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import tvm
@@ -32,3 +34,13 @@ def block_names(module: tvm.IRModule) -> set[str]:
     blocks: list[s_tir.SBlock] = []
     tvm_ffi.structural_walk(module["main"].body, (s_tir.SBlock, blocks.append))
     return {str(block.name_hint) for block in blocks}
+
+
+def partial_names(name: str) -> Iterator[str]:
+    """For the stages through which a reduction goes on its way to the stage `name`."""
+    return (f"{name}_{number}" for number in itertools.count())
+
+
+def partial_blocks(module: tvm.IRModule, name: str) -> list[str]:
+    """Those of the `partial_names` that the definition made, in order."""
+    return list(itertools.takewhile(block_names(module).__contains__, partial_names(name)))

@@ -17,6 +17,7 @@ from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import MAX_RANK, TensorInfo
+from tvm_acl.ops.graph.long_sums import with_short_sums
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.operator import Operator, Stage, Tensors
 
@@ -51,7 +52,7 @@ class Fallback(Operator):
         root = function.body.block
         root = s_tir.SBlock([], [], [], "root", root.body, None, root.alloc_buffers)
         function = tirx.PrimFunc(function.params, s_tir.SBlockRealize([], True, root))
-        function = _with_bytes_for_booleans(function).with_attr(
+        function = with_short_sums(_with_bytes_for_booleans(function)).with_attr(
             {"s_tir": True, "tirx.noalias": True}
         )
         infos = tuple(map(_describe, function.params))

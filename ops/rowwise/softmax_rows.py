@@ -3,14 +3,13 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import tvm
 from tvm import te, tirx
 
 from tvm_acl.core.arithmetic import ceil_div
-from tvm_acl.ops.blocks import block_names
+from tvm_acl.ops.blocks import partial_names
 from tvm_acl.ops.indexing import Element, Expr, ravel, stage, unravel
 
 Combine = Callable[[Expr, Expr], Expr]
@@ -88,7 +87,7 @@ class Rows:
 
         Those with a reduction axis come first. Their axes are (group, chunk, partial, row).
         """
-        names = _partial_names(name)
+        names = partial_names(name)
         reducer = te.comm_reducer(lambda x, y: combine(x, y), lambda _: identity, name)
         width, length = (*fold.widths, 1)[0], self.length
 
@@ -126,16 +125,6 @@ class Rows:
     @property
     def _others(self) -> tuple[int, ...]:
         return self.shape[: self.axis] + self.shape[self.axis + 1 :]
-
-
-def partial_blocks(module: tvm.IRModule, name: str) -> list[str]:
-    """The stages that `Rows.reduce` made on its way to the stage `name`, in order."""
-    made = block_names(module)
-    return list(itertools.takewhile(made.__contains__, _partial_names(name)))
-
-
-def _partial_names(name: str) -> Iterator[str]:
-    return (f"{name}_{number}" for number in itertools.count())
 
 
 def _narrowed(partials: te.Tensor, combine: Combine, offsets: Sequence[int], *place: Expr) -> Expr:

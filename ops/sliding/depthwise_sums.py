@@ -15,7 +15,7 @@ from tvm_acl.ops.indexing import Element, Expr, at, guarded, stage
 from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero
 from tvm_acl.ops.operator import Tensors
 from tvm_acl.ops.sliding.spatial import Image
-from tvm_acl.ops.sliding.taps import bordered, image_stage, tap_axes, under
+from tvm_acl.ops.sliding.taps import bordered, image_stage, tap_axes, under, window_sum
 
 if TYPE_CHECKING:
     from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
@@ -71,13 +71,13 @@ class Direct:
         weights = _weights(op, tensors, factor)
         if factor != op.weights.dtype.storage:
             weights = image_stage(BLOCKS.filters, op.filters, weights)
-        taps = tap_axes(*op.sliding.kernel)
 
-        def element(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
-            value = src(n, *under(op.sliding, (y, x), taps), c)
-            return te.sum(value.astype(total) * weights(0, *taps, c).astype(total), taps)
+        def term(n: Expr, y: Expr, x: Expr, c: Expr, *tap: Expr) -> Expr:
+            value = src(n, *under(op.sliding, (y, x), tap), c)
+            return value.astype(total) * weights(0, *tap, c).astype(total)
 
-        sums = Sums(image_stage(BLOCKS.sums, op.output, element), op.output, op.output.channels)
+        summed = window_sum(BLOCKS.sums, op.output, op.sliding.kernel, term, exact=not floats)
+        sums = Sums(summed, op.output, op.output.channels)
         if "bias" not in tensors:
             return sums
         return _started(sums, lambda c: at(tensors["bias"], c).astype(total))

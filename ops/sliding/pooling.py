@@ -27,6 +27,7 @@ from tvm_acl.ops.sliding.taps import (
     require_layout,
     tap_axes,
     under,
+    window_sum,
 )
 
 _MOST_AVERAGED = 2**21
@@ -137,23 +138,20 @@ class Pooling(SingleKernel):
         return image_tensor(name, self.output, finished, self.dst.shape)
 
     def _pooled(self, src: te.Tensor) -> Element:
-        dtype = self.pooled_type
-        border: float
-        if self.kind == "avg":
-            reduce, border = te.sum, self.src.zero_point or 0
-        elif self.src.dtype.is_float:
-            reduce, border = primitives.largest, -math.inf
-        else:
-            reduce, border = te.max, self.src.dtype.limits[0]
-        image, taps = self.image, tap_axes(*self.kernel)
+        image, dtype, floats = self.image, self.pooled_type, self.src.dtype.is_float
+        least = -math.inf if floats else self.src.dtype.limits[0]
+        border = least if self.kind == "max" else self.src.zero_point or 0
         read = bordered(
             image, self.sliding, lambda *x: at(src, *image.index(*x)).astype(dtype), border
         )
-        return image_stage(
-            BLOCKS.pooled,
-            self.output,
-            lambda n, y, x, c: reduce(read(n, *under(self.sliding, (y, x), taps), c), taps),
-        )
+
+        def term(n: Expr, y: Expr, x: Expr, c: Expr, *tap: Expr) -> Expr:
+            return read(n, *under(self.sliding, (y, x), tap), c)
+
+        if self.kind == "avg":
+            return window_sum(BLOCKS.pooled, self.output, self.kernel, term, exact=not floats)
+        largest, taps = primitives.largest if floats else te.max, tap_axes(*self.kernel)
+        return image_stage(BLOCKS.pooled, self.output, lambda *x: largest(term(*x, *taps), taps))
 
     def _count(self, y: Expr, x: Expr) -> Expr:
         """What divides the window's result: a Python integer, if that is the same everywhere."""

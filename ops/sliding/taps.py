@@ -1,13 +1,19 @@
 """Reading an image through a sliding window, for operators that keep channels apart."""
 
+import math
 from collections.abc import Sequence
 
 from tvm import te
 
+from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.blocks import partial_names
 from tvm_acl.ops.indexing import Element, Expr, guarded, stage
 from tvm_acl.ops.sliding.spatial import Image, Sliding
+
+_TAPS_IN_TURN = 1024
+"""The most floats that are added up one after another."""
 
 
 def require_layout(image: Image, **tensors: TensorInfo) -> None:
@@ -54,3 +60,38 @@ def image_stage(name: str, image: Image, element: Element) -> Element:
 def image_tensor(name: str, image: Image, element: Element, shape: Sequence[int]) -> te.Tensor:
     """`shape` is the image's, give or take leading 1s."""
     return stage(name, shape, lambda *indices: element(*image.coordinates(*indices)), rank=4)
+
+
+def window_sum(
+    name: str, image: Image, kernel: Sequence[int], term: Element, exact: bool
+) -> Element:
+    """The stage `name`: the sum of `term(n, y, x, c, ky, kx)` over the taps of a kernel.
+
+    Unless the sum is `exact`, a large window is summed block by block, and the blocks likewise,
+    in the stages of `partial_names`. Rounding errors then grow with the logarithm of its area.
+    """
+    names = partial_names(name)
+    while not exact and math.prod(kernel) > _TAPS_IN_TURN:
+        kernel, term = _block_sums(next(names), image, kernel, term)
+    taps = tap_axes(*kernel)
+    return image_stage(name, image, lambda *place: te.sum(term(*place, *taps), taps))
+
+
+def _block_sums(
+    name: str, image: Image, kernel: Sequence[int], term: Element
+) -> tuple[Sequence[int], Element]:
+    """The grid of blocks, and their sums as the terms of a kernel of that size."""
+    height, width = kernel
+    across = ceil_div(width, _TAPS_IN_TURN)
+    columns = ceil_div(width, across)
+    down = ceil_div(height, _TAPS_IN_TURN // columns)
+    rows = ceil_div(height, down)
+    taps = tap_axes(rows, columns)
+
+    def element(block_y: Expr, block_x: Expr, *indices: Expr) -> Expr:
+        ky, kx = block_y * rows + taps[0], block_x * columns + taps[1]
+        inside = [down * rows == height or ky < height, across * columns == width or kx < width]
+        return te.sum(guarded(inside, term(*image.coordinates(*indices), ky, kx)), taps)
+
+    sums = stage(name, (down, across, *image.shape()), element)
+    return (down, across), lambda n, y, x, c, *block: sums(*block, *image.index(n, y, x, c))

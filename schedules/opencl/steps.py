@@ -13,6 +13,7 @@ from tvm import s_tir
 
 from tvm_acl.core.target import Gpu, Target
 from tvm_acl.core.window import Window
+from tvm_acl.ops.blocks import partial_blocks
 from tvm_acl.schedules.arguments import step
 from tvm_acl.schedules.steps import (
     Block,
@@ -135,15 +136,21 @@ def reduce_privately(sch: s_tir.Schedule, block: Block, item: Loop, unroll: int 
     The last spatial axis is a vector. The last reduction axes are unrolled, as far as their
     iterations come to `unroll`.
     """
-    block = sch.get_sblock(block) if isinstance(block, str) else block
-    sch.set_scope(block, 0, "local")
-    count = sum(variable.iter_type == variable.DataPar for variable in sch.get(block).iter_vars)
-    loops = pack(sch, block, item)
-    spatial, reduced = loops[:count], loops[count:]
-    sch.reorder(*reduced, *spatial)
-    vectorize_tile(sch, spatial, VECTOR_BYTES)
-    sch.decompose_reduction(block, reduced[0])
-    for loop in reduced[::-1]:
+    name = block if isinstance(block, str) else str(sch.get(block).name_hint)
+    levels, home = [*partial_blocks(sch.mod, name), name], item
+    reductions: list[list[Loop]] = []
+    for level in reversed(levels):  # partial sums are made just as they are needed
+        sch.set_scope(level, 0, "local")
+        axes = sch.get(sch.get_sblock(level)).iter_vars
+        count = sum(variable.iter_type == variable.DataPar for variable in axes)
+        loops = pack(sch, level, home)
+        spatial, reduced = loops[:count], loops[count:]
+        sch.reorder(*reduced, *spatial)
+        vectorize_tile(sch, spatial, VECTOR_BYTES)
+        home, reductions = reduced[-1], [reduced, *reductions]
+    for level, reduced in zip(levels, reductions, strict=True):
+        sch.decompose_reduction(level, reduced[0])
+    for loop in reductions[0][::-1]:
         unroll //= extent(sch, loop)
         if unroll:
             sch.unroll(loop)

@@ -8,6 +8,7 @@ from tvm import s_tir
 from tvm_acl.core.target import Target
 from tvm_acl.ops.classic.matrix_multiply import MatrixMultiply
 from tvm_acl.ops.matmul.layout import Tiling, Unit
+from tvm_acl.schedules.common.long_sums import depth_block
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
 from tvm_acl.schedules.cpu.matmul import product_knobs
@@ -40,7 +41,7 @@ def tiling_of(op: MatrixMultiply, target: Target, _: object = None) -> Tiling:
     each = _instruction(op, target)
     types = each.lhs_type, each.rhs_type, each.sum_type
     tiling = Tiling(op.window.y.step, op.window.x.step, each.unit, *types)
-    return dataclasses.replace(tiling, depth_block=product_knobs.depth_block(op.extents, tiling, 0))
+    return dataclasses.replace(tiling, depth_block=depth_block(op.extents, tiling))
 
 
 def _instruction(op: MatrixMultiply, target: Target) -> Instruction:

@@ -16,13 +16,12 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.product import ProductOperator
 from tvm_acl.ops.matmul.quantized_product import recoded_zero
+from tvm_acl.schedules.common.long_sums import depth_block
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
 from tvm_acl.schedules.cpu.matmul.tiles import ranked_tiles
 from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
 
-HALF_TERMS = 256
-"""The most terms that are summed in F16 before the sum is widened."""
 _MAX_TILE = 1024
 _FAR_BYTES = 10
 """What the last level of cache delivers in one issue slot."""
@@ -100,16 +99,6 @@ def step_of(isa: Isa, instruction: Instruction, extents: Extents) -> int:
     while step > 1 and step // 2 * instruction.unit.depth >= extents.depth:
         step //= 2
     return step
-
-
-def depth_block(extents: Extents, tiling: Tiling, wanted: int) -> int:
-    """The steps in each of equal blocks that are at most `wanted` deep; 0 for no blocks."""
-    if tiling.sum_type == "float16":
-        wanted = min(wanted or HALF_TERMS, HALF_TERMS)
-    if not wanted or extents.terms <= wanted:
-        return 0
-    steps = ceil_div(extents.depth, tiling.step_depth)
-    return ceil_div(steps, ceil_div(steps, max(1, wanted // tiling.step_depth)))
 
 
 def default_knobs(job: Job[ProductOperator]) -> ProductKnobs:

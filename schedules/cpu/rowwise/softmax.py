@@ -15,8 +15,8 @@ from tvm import s_tir
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
+from tvm_acl.ops.blocks import partial_blocks
 from tvm_acl.ops.rowwise.softmax import BLOCKS, RowLayout, Softmax, SoftmaxBlocks
-from tvm_acl.ops.rowwise.softmax_rows import partial_blocks
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.schedule import Job, Schedule, Space
 from tvm_acl.schedules.steps import Loop, extent, pack, share_outer, vectorize_tile

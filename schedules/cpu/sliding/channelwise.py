@@ -13,9 +13,10 @@ from tvm import s_tir
 
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
+from tvm_acl.ops.blocks import partial_blocks
 from tvm_acl.schedules.common.reshaping import last_loops
 from tvm_acl.schedules.cpu.isa import lanewise  # noqa: F401 - registers its instructions
-from tvm_acl.schedules.steps import Block, Loop, extent, pack, vectorize_tile
+from tvm_acl.schedules.steps import Loop, extent, pack, vectorize_tile
 
 _MOST_UNROLLED = 4096
 """Vector operations in one tile."""
@@ -73,10 +74,16 @@ def share_first_long(sch: s_tir.Schedule, loops: Sequence[Loop]) -> None:
 
 
 def reduce_in_registers(
-    sch: s_tir.Schedule, block: Block, tile: Loop, lanes: int, unroll: int
+    sch: s_tir.Schedule, block: str, tile: Loop, lanes: int, unroll: int
 ) -> None:
-    *spatial, ky, kx = pack(sch, block, tile)
-    taps = [ky, kx]
-    sch.reorder(*taps, *spatial)
-    vectorize_tile(sch, [*taps[2 - unroll :], *spatial], lanes)
-    sch.decompose_reduction(block, ky)
+    """The blocks of a large window are summed just as they are needed."""
+    levels, home = [*partial_blocks(sch.mod, block), block], tile
+    firsts: list[Loop] = []
+    for level in reversed(levels):
+        *spatial, ky, kx = pack(sch, level, home)
+        sch.reorder(ky, kx, *spatial)
+        unrolled = [ky, kx][2 - unroll :] if level == levels[0] else []
+        vectorize_tile(sch, [*unrolled, *spatial], lanes)
+        home, firsts = kx, [ky, *firsts]
+    for level, first in zip(levels, firsts, strict=True):
+        sch.decompose_reduction(level, first)

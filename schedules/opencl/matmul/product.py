@@ -164,23 +164,17 @@ def _sum_in_registers(
 ) -> list[Loop]:
     """Put the depth outside the tile. Returns the loops of steps, of vectors, and of terms."""
     sch.set_scope(BLOCKS.product, 0, "local")
-    if tiling.depth_block:  # F16 sums are added up in F32 before they grow too inexact
+    if tiling.depth_block:  # a long sum is added up block by block, in F32
         sch.set_scope(BLOCKS.total, 0, "local")
         *outer, segment, block = pack(sch, BLOCKS.total, home)
+        outer = _own_sums(sch, outer, knobs)
         sch.reorder(segment, block, *outer)
         vectorize_tile(sch, outer, VECTOR_BYTES)
         *tile, step, d = pack(sch, BLOCKS.product, block)
     else:
         *tile, segment, unit, d = pack(sch, BLOCKS.product, home)
         step = sch.fuse(segment, unit)
-    if knobs.local_memory:
-        *outer, r, c = tile
-        (y, r), (x, c) = (
-            sch.split(n, [size, None]) for n, size in zip((r, c), knobs.group, strict=True)
-        )
-        sch.reorder(y, x, *outer, r, c)
-        _bind_items(sch, y, x)
-        tile = [*outer, r, c]
+        tile = _own_sums(sch, tile, knobs)
     word = _word(tiling)
     chunk, term, dot = sch.split(d, [None, min(_lanes(tiling), tiling.unit.depth) // word, word])
     sch.reorder(step, chunk, term, *tile, dot)
@@ -192,6 +186,19 @@ def _sum_in_registers(
             sch.unroll(loop)
         sch.annotate(dot, DOT_PRODUCT, 1)
     return [step, chunk, term]
+
+
+def _own_sums(sch: s_tir.Schedule, tile: list[Loop], knobs: ProductKnobs) -> list[Loop]:
+    """Deal a work-group's tile out to its work-items. Returns the loops that each is left with."""
+    if not knobs.local_memory:
+        return tile
+    *outer, r, c = tile
+    (y, r), (x, c) = (
+        sch.split(n, [size, None]) for n, size in zip((r, c), knobs.group, strict=True)
+    )
+    sch.reorder(y, x, *outer, r, c)
+    _bind_items(sch, y, x)
+    return [*outer, r, c]
 
 
 def _copy_of(sch: s_tir.Schedule, operand: str, scope: str) -> Block:

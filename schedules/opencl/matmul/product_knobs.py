@@ -1,6 +1,6 @@
 """The knobs of the GEMM core on OpenCL: their defaults, their space, and the layout they imply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tvm_acl.core import parse
 from tvm_acl.core.arithmetic import ceil_div, round_up
@@ -10,6 +10,7 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.layout import Extents, Tiling, Unit
 from tvm_acl.ops.matmul.product import ProductOperator
+from tvm_acl.schedules.common.long_sums import HALF_TERMS, depth_block
 from tvm_acl.schedules.opencl.steps import gpu_of, power_of_two_from, power_of_two_up_to
 from tvm_acl.schedules.schedule import Job, Space
 
@@ -18,8 +19,6 @@ LANES = 4
 DOT = 4
 """The bytes that one dot product takes of each operand."""
 
-_HALF_TERMS = 256
-"""The most that are summed in F16."""
 _BUSY_GROUPS = 96
 """The work-groups that it takes to occupy a large GPU."""
 _Pair = tuple[int, int]
@@ -96,11 +95,8 @@ def tiling_of(op: ProductOperator, target: Target, knobs: ProductKnobs) -> Tilin
     (rows, columns), (down, across) = knobs.tile, knobs.group if knobs.local_memory else (1, 1)
     lanes = LANES * (2 if sums == "float16" else 1)
     unit = Unit(min(rows, LANES) * down, min(columns, lanes) * across, knobs.depth)
-    block = 0
-    if sums == "float16" and op.extents.terms > _HALF_TERMS:
-        steps = ceil_div(op.extents.depth, knobs.depth)
-        block = ceil_div(steps, ceil_div(steps, max(1, _HALF_TERMS // knobs.depth)))
-    return Tiling(rows * down, columns * across, unit, operands, operands, sums, depth_block=block)
+    tiling = Tiling(rows * down, columns * across, unit, operands, operands, sums)
+    return replace(tiling, depth_block=depth_block(op.extents, tiling))
 
 
 def factors(op: ProductOperator) -> tuple[TensorInfo, TensorInfo]:
@@ -117,15 +113,15 @@ def _check(op: ProductOperator, knobs: ProductKnobs) -> None:
         )
     step = 1 if factors(op)[0].dtype.is_float else DOT
     require(
-        step <= knobs.depth <= _HALF_TERMS and knobs.depth.bit_count() == 1,
-        f"knob depth must be a power of two from {step} to {_HALF_TERMS}, not {knobs.depth}",
+        step <= knobs.depth <= HALF_TERMS and knobs.depth.bit_count() == 1,
+        f"knob depth must be a power of two from {step} to {HALF_TERMS}, not {knobs.depth}",
     )
 
 
 def _depth(op: ProductOperator, wanted: int) -> int:
     """The largest, up to `wanted`, that adds no more than a quarter in zeros."""
     least = 1 if factors(op)[0].dtype.is_float else DOT
-    depth, needed = min(max(least, wanted), _HALF_TERMS), op.extents.depth
+    depth, needed = min(max(least, wanted), HALF_TERMS), op.extents.depth
     while depth > max(least, LANES) and round_up(needed, depth) > 1.25 * needed:
         depth //= 2
     return depth

@@ -17,10 +17,10 @@ from tvm import s_tir, tirx
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
+from tvm_acl.ops.blocks import partial_blocks
 from tvm_acl.ops.classic import softmax_kernels
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.rowwise.softmax import BLOCKS, RowLayout, Softmax
-from tvm_acl.ops.rowwise.softmax_rows import partial_blocks
 from tvm_acl.schedules.opencl.steps import (
     bind_window,
     bind_work_items,
