@@ -6,7 +6,6 @@ overflows. Compilers act on that in some loops and not in others. Indices keep t
 
 from collections.abc import Callable
 
-import numpy as np
 import tvm
 import tvm_ffi
 from tvm import tirx
@@ -70,5 +69,5 @@ def _fits_half(value: Expr, bits: int) -> bool:
         return int(value).bit_length() < bits // 2
     if not isinstance(value, tirx.Cast):
         return False
-    source = np.dtype(element_type(value.value))
-    return source.kind != "f" and source.itemsize * 8 <= bits // 2
+    source = element_type(value.value)
+    return "float" not in source and tvm_ffi.dtype(source).bits <= bits // 2
