@@ -36,7 +36,8 @@ class Oracle(NamedTuple):
     tolerance: Callable[..., Tolerance] = lambda *_, **__: 0
     """`(op, want, **inputs)`: the absolute error allowed in the output `want`."""
     sample: Callable[..., dict[str, np.ndarray]] = lambda *_: {}
-    """`(op, generator)`: arrays for the inputs that cannot take every value."""
+    """`(op, generator)`: arrays for the inputs that cannot take every value, or whose uniform
+    values would hide faults."""
 
 
 def _activated(plain: Oracle) -> Oracle:
@@ -82,8 +83,8 @@ ORACLES = {
     "depthwise_convolution": _activated(
         Oracle(depthwise_convolution.reference, depthwise_convolution.tolerance)
     ),
-    "pooling": Oracle(pooling.reference, pooling.tolerance),
-    "softmax": Oracle(softmax.reference, softmax.tolerance),
+    "pooling": Oracle(pooling.reference, pooling.tolerance, pooling.sample),
+    "softmax": Oracle(softmax.reference, softmax.tolerance, softmax.sample),
     "add": Oracle(add.reference, add.tolerance),
     "activation": _POINTWISE,
     "elementwise": _POINTWISE,
