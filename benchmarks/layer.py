@@ -14,7 +14,7 @@ from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.graph import Buildable, Operation
 from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.tensor_info import aligned_bytes
-from tvm_acl.ops.arithmetic.activation import parse_activation
+from tvm_acl.ops.arithmetic.epilogue import Epilogue
 from tvm_acl.ops.graph.sequential import Sequential
 
 IMAGE_OPERATORS = (
@@ -191,7 +191,11 @@ def _full_range(dtype: DataType) -> list[float]:
 
 
 def activation_of(op: Buildable) -> Bounds | None:
-    return parse_activation(op.to_dict().get("activation"))
+    """For the peers that can fuse only a clamp."""
+    epilogue = Epilogue.parse(op.to_dict().get("activation"))
+    if not epilogue.only_clamps:
+        raise Unsupported(f"{op.name} cannot end in {epilogue}")
+    return epilogue.bounds
 
 
 def _clamp(op: Operation | Sequential) -> list[float]:

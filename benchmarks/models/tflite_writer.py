@@ -1,11 +1,11 @@
 """Writing TFLite models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import ArrayLike
 
 from tvm_acl.core.tensor_info import TensorInfo
 
@@ -31,7 +31,13 @@ class TfliteWriter:
         self._graph.inputs.append(number)
         return number
 
-    def tensor(self, info: TensorInfo, data: Any = None, scales: Any = None, axis: int = 0) -> int:
+    def tensor(
+        self,
+        info: TensorInfo,
+        data: ArrayLike | None = None,
+        scales: Sequence[float] | None = None,
+        axis: int = 0,
+    ) -> int:
         """`scales` are for a bias, whose type has none."""
         tensor, scales = schema.TensorT(), info.scales if scales is None else scales
         tensor.name, tensor.shape = f"tensor_{len(self._graph.tensors)}", info.shape
@@ -50,7 +56,12 @@ class TfliteWriter:
         return len(self._graph.tensors) - 1
 
     def node(
-        self, kind: str, inputs: Sequence[Any], dst: TensorInfo, options: str = "", **fields: Any
+        self,
+        kind: str,
+        inputs: Sequence[int | np.ndarray],
+        dst: TensorInfo,
+        options: str = "",
+        **fields: object,
     ) -> int:
         """`options` is the schema's name for the table of `fields`, less "Options"."""
         code, node = schema.OperatorCodeT(), schema.OperatorT()

@@ -10,7 +10,7 @@ from tvm_acl.ops.arithmetic.epilogue import Epilogue
 from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.operator import INFERRED
 
-_KINDS = {
+_KINDS: dict[str, list[tuple[str, ...]]] = {
     **{x: [(x, "b")] for x in ("add", "subtract", "multiply", "divide", "maximum", "minimum")},
     "prelu": [("prelu", "b")],
     "squared_difference": [("subtract", "b"), ("square",)],

@@ -1,25 +1,18 @@
 """`tvm-acl explain`."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import RenderableType
 
-import tvm_acl as acl
 from tvm_acl.cli import options, output
 from tvm_acl.cli.reading import about, read_file
-from tvm_acl.cli.summary import summary
 from tvm_acl.cli.writing import check_destination, draft_of, picture_format
 
 if TYPE_CHECKING:
-    from tvm_acl.compiler.recipe import Choice, Recipe
-    from tvm_acl.core.graph import Node
-    from tvm_acl.core.tensor_info import TensorInfo
-    from tvm_acl.ops.operator import Stage
-
-Report = dict[str, Any]
+    from tvm_acl.cli.explanation import Report, StageReport, TensorReport
 
 
 def explain(
@@ -43,6 +36,7 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Show ACL's stages, windows and padding, and the knobs and memory of the compiled code."""
+    from tvm_acl.cli.explanation import report_on
     from tvm_acl.compiler.recipe import Recipe
 
     check_destination("--plot", plot, file, log)
@@ -56,7 +50,7 @@ def explain(
         with about(file, workload):
             knobs = options.choose_knobs(knob, op)
             recipe = Recipe.of(op, chosen, workload.constants, knobs=knobs, **settings)
-            reports.append({"name": workload.name} | _build(recipe))
+            reports.append(report_on(workload.name, recipe))
         for node in graph.nodes:
             owner = workload.name + f" / {node.name}" * (len(graph.nodes) > 1)
             stages += [(owner, stage) for stage in node.op.stages(chosen)]
@@ -72,83 +66,7 @@ def explain(
         output.show(*[part for report in reports for part in ("", *show(report))][1:])
 
 
-def _build(recipe: "Recipe") -> Report:
-    """What `build` would make. It stops short of machine code, so it needs no cross-compiler."""
-    from tvm_acl.compiler.arena import largest_live_set
-    from tvm_acl.compiler.code import Code
-    from tvm_acl.ops.graph.model import Model
-
-    recipe = dataclasses.replace(recipe, choices=tuple(x.unless_refused() for x in recipe.choices))
-    graph, plan = recipe.graph, Code(recipe).plan
-    model = recipe.op if isinstance(recipe.op, Model) else Model(graph)
-    roles = dict.fromkeys(recipe.constants, "constant") | dict.fromkeys(graph.outputs, "output")
-    return {
-        "target": recipe.target.name,
-        "threads": recipe.threads,
-        "tensors": [
-            {"name": name, "role": roles.get(name, "input")} | _tensor(info)
-            for name, info in {**graph.inputs, **graph.outputs}.items()
-        ],
-        "operators": list(map(_operator, graph.nodes, recipe.choices)),
-        "fallbacks": model.fallbacks,
-        "reasons": {
-            layer: [part._asdict() for part in parts] for layer, parts in model._leftovers.items()
-        },
-        "temporaries": [
-            {"name": x.name, "memory": x.space, "offset": x.offset, "bytes": x.size}
-            for x in plan.temporaries
-        ],
-        "packed_bytes": plan.size("packed"),
-        "scratch_bytes": plan.size("scratch"),
-        "live_bytes": largest_live_set(graph),
-    }
-
-
-def _operator(node: "Node", choice: "Choice") -> Report:
-    target, schedule = choice.job.target, choice.schedule
-    layout = schedule.layout(node.op, target, choice.knobs) if schedule.layout else None
-    tiling = getattr(layout, "tiling", layout)
-    return {
-        "name": node.name,
-        "op": node.op.name,
-        "summary": summary(node.op),
-        "stages": [_stage(stage) for stage in node.op.stages(target)],
-        "schedule": schedule.name,
-        "tile": [tiling.rows, tiling.columns] if isinstance(tiling, acl.Tiling) else None,
-        "knobs": dataclasses.asdict(choice.knobs),
-        "origin": choice.origin,
-    }
-
-
-def _stage(stage: "Stage") -> Report:
-    window = _trimmed(stage.window)
-    return {
-        "name": stage.name,
-        "window": [list(dimension) for dimension in window],
-        "steps": [dimension.step for dimension in window],
-        "tensors": [
-            {"name": stage.bindings[role], "role": role} | _tensor(info)
-            for role, info in stage.tensors.items()
-        ],
-    }
-
-
-def _trimmed(window: Any) -> list[Any]:
-    """x and y, and any further dimensions that have more than one step."""
-    used = max([2, *(axis for axis, x in enumerate(window, 1) if tuple(x) != (0, 1, 1))])
-    return list(window[:used])
-
-
-def _tensor(info: "TensorInfo") -> Report:
-    return {
-        "dtype": str(info.dtype),
-        "shape": list(info.shape),
-        "padding": list(info.padding),
-        "bytes": info.total_size,
-    }
-
-
-def _heading(report: Report) -> Iterator[Any]:
+def _heading(report: "Report") -> Iterator[RenderableType]:
     threads = f", {report['threads']} threads" * (report["threads"] > 1)
     yield output.text(f"{report['name']} for {report['target']}{threads}", "bold underline")
     yield ""
@@ -156,7 +74,7 @@ def _heading(report: Report) -> Iterator[Any]:
     yield output.table(["tensor", "role", *_TENSOR_HEADINGS], rows)
 
 
-def _model_sections(report: Report) -> Iterator[Any]:
+def _model_sections(report: "Report") -> Iterator[RenderableType]:
     """A line for each layer. The JSON has their stages and knobs too."""
     yield from (*_heading(report), "")
     rows = [
@@ -170,18 +88,19 @@ def _model_sections(report: Report) -> Iterator[Any]:
         yield output.table(["layer", "Relax operators", "at", "why"], _reason_rows(report))
     else:
         yield from ("", output.text("Every layer is one of tvm-acl's operators", "bold"))
-    packed, arena, live = (output.size(report[f"{x}_bytes"]) for x in ("packed", "scratch", "live"))
+    packed, arena = output.size(report["packed_bytes"]), output.size(report["scratch_bytes"])
+    live = output.size(report["live_bytes"])
     yield f"Memory: {packed} packed once, and an arena of {arena}; the largest live set is {live}"
 
 
-def _reason_rows(report: Report) -> Iterator[tuple[str, ...]]:
+def _reason_rows(report: "Report") -> Iterator[tuple[str, ...]]:
     for layer, label in report["fallbacks"].items():
         parts = [(x["operator"], x["tensor"], x["reason"]) for x in report["reasons"][layer]]
         for position, cells in enumerate(parts or [(label, "", "")]):
             yield ("" if position else layer, *cells)
 
 
-def _sections(report: Report) -> Iterator[Any]:
+def _sections(report: "Report") -> Iterator[RenderableType]:
     yield from _heading(report)
     for operator in report["operators"]:
         yield from ("", output.text(f"{operator['name']}: ACL's stages", "bold"))
@@ -192,7 +111,7 @@ def _sections(report: Report) -> Iterator[Any]:
         tile = {"tile": "{} x {}".format(*operator["tile"])} if operator["tile"] else {}
         origin = {"knobs from": operator["origin"]} if operator["knobs"] else {}
         yield output.table(["", ""], (operator["knobs"] | tile | origin).items())
-    packed, scratch = (output.size(report[f"{x}_bytes"]) for x in ("packed", "scratch"))
+    packed, scratch = output.size(report["packed_bytes"]), output.size(report["scratch_bytes"])
     yield from ("", output.text(f"Memory: {packed} packed once, {scratch} of scratch", "bold"))
     if rows := [(x["name"], x["memory"], output.size(x["bytes"])) for x in report["temporaries"]]:
         yield output.table(["temporary", "memory", ">size"], rows)
@@ -201,12 +120,12 @@ def _sections(report: Report) -> Iterator[Any]:
 _TENSOR_HEADINGS = ("type", "padding (t, r, b, l)", ">size")
 
 
-def _tensor_cells(tensor: Mapping[str, Any]) -> tuple[str, ...]:
+def _tensor_cells(tensor: "TensorReport") -> tuple[str, ...]:
     padding = str(tuple(tensor["padding"])) if any(tensor["padding"]) else "-"
     return f"{tensor['dtype']}{tensor['shape']}", padding, output.size(tensor["bytes"])
 
 
-def _stage_rows(stage: Report) -> Iterator[tuple[str, ...]]:
+def _stage_rows(stage: "StageReport") -> Iterator[tuple[str, ...]]:
     """Its dimensions and its tensors, side by side."""
     window = [f"{axis} {tuple(x)}" for axis, x in zip("xyzwvu", stage["window"], strict=False)]
     tensors = [(x["name"], *_tensor_cells(x)) for x in stage["tensors"]]

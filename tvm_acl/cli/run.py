@@ -1,7 +1,7 @@
 """`tvm-acl run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
@@ -15,6 +15,28 @@ if TYPE_CHECKING:
     from tvm_acl.compiler.module import Module
     from tvm_acl.devices.device import Device
     from tvm_acl.models.stepwise import LayerRun
+
+
+class LayerCost(TypedDict):
+    name: str
+    summary: str
+    cost: float
+    unit: str
+
+
+class Report(TypedDict):
+    """Of one workload, in the form of the JSON."""
+
+    name: str
+    target: str
+    device: str
+    emulated: bool
+    seconds: float | None
+    correct: bool | None
+    mismatch: str | None
+    random_inputs: list[str]
+    outputs: dict[str, dict[str, object]]
+    layers: list[LayerCost] | None
 
 
 def run(
@@ -48,7 +70,7 @@ def run(
     workloads = read_file(file, only, shape, no_fast_math, signature)
     given = npz.read_inputs(inputs, workloads)
     settings = {"schedule": options.choose_schedule(schedule), "threads": threads, "log": log}
-    reports = []
+    reports: list[Report] = []
     saved: npz.Arrays = {}
     with acl.connect(device) as opened:
         chosen = options.choose_target(target, opened)
@@ -96,7 +118,9 @@ def run(
         raise typer.Exit(1)
 
 
-def _call(device: "Device", module: "Module", arrays: npz.Arrays) -> tuple[npz.Arrays, Any]:
+def _call(
+    device: "Device", module: "Module", arrays: npz.Arrays
+) -> tuple[npz.Arrays, float | None]:
     """The outputs, and the seconds that a call takes unless the device is emulated."""
     from tvm_acl.runtime.staged import StagedExecutable
 
@@ -129,17 +153,16 @@ def _mismatch(
     return first_mismatch(runs, results) or later_mismatch(module, device, runs, arrays)
 
 
-def _cost(run: "LayerRun", emulated: bool) -> dict[str, Any]:
+def _cost(run: "LayerRun", emulated: bool) -> LayerCost:
     cost, unit = (
         run.modelled_cost() if emulated else (run.loaded.time(**run.inputs).median, "seconds")
     )
     return {"name": run.node.name, "summary": summary(run.node.op), "cost": cost, "unit": unit}
 
 
-def _show_layers(report: dict[str, Any]) -> None:
+def _show_layers(workload: str, layers: list[LayerCost]) -> None:
     from tvm_acl.runtime.timing import duration
 
-    layers = report["layers"]
     unit, total = layers[0]["unit"], sum(layer["cost"] for layer in layers)
     rows = [
         (name, words, duration(cost) if unit == "seconds" else f"{cost:,}", f"{cost / total:.1%}")
@@ -149,13 +172,14 @@ def _show_layers(report: dict[str, Any]) -> None:
         ]
     ]
     headings = ["layer", "", ">time" if unit == "seconds" else f">{unit}", ">share"]
-    title = output.text(f"{report['name']}: each layer alone", "bold")
+    title = output.text(f"{workload}: each layer alone", "bold")
     output.show("", title, output.table(headings, rows))
 
 
-def _show(reports: list[dict[str, Any]]) -> None:
+def _show(reports: list[Report]) -> None:
     from tvm_acl.runtime.timing import duration
 
+    emulated = output.text("emulated", "dim")
     verdicts = {
         True: output.text("correct", "green"),
         False: output.text("WRONG", "bold red"),
@@ -163,9 +187,9 @@ def _show(reports: list[dict[str, Any]]) -> None:
     }
     rows = [
         (
-            *(report[key] for key in ("name", "target", "device")),
+            *(report["name"], report["target"], report["device"]),
             ", ".join(f"{x['dtype']}{x['shape']}" for x in report["outputs"].values()),
-            output.text("emulated", "dim") if report["emulated"] else duration(report["seconds"]),
+            emulated if report["seconds"] is None else duration(report["seconds"]),
             verdicts[report["correct"]],
         )
         for report in reports
@@ -173,4 +197,4 @@ def _show(reports: list[dict[str, Any]]) -> None:
     output.show(output.table(["workload", "target", "device", "output", ">time", "result"], rows))
     for report in reports:
         if report["layers"]:
-            _show_layers(report)
+            _show_layers(report["name"], report["layers"])

@@ -14,6 +14,8 @@ from tvm_acl.core.tensor_info import ALIGNMENT, TensorInfo, aligned_bytes, view_
 if TYPE_CHECKING:
     from tvm import tirx
 
+    from tvm_acl.ops.operator import Stage
+
 
 class Layout(Protocol):
     """A parameter of a definition, such as a packing or an algorithm: a frozen dataclass."""
@@ -47,6 +49,8 @@ class Operation(Buildable, Protocol):
     def tables(self) -> dict[str, np.ndarray]: ...
 
     def check_values(self, arrays: Mapping[str, np.ndarray]) -> None: ...
+
+    def stages(self, target: Given = "host") -> "tuple[Stage, ...]": ...
 
     def prim_func(self, layout: Layout | None = None) -> "tirx.PrimFunc": ...
 

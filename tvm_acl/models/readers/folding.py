@@ -6,16 +6,16 @@ out on purpose: the rules for integer layers need to see it.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from tvm.relax import op as R
 
 from tvm_acl.models.readers.values import Array, is_float
 from tvm_acl.models.rewrite.flow import Expr
 
 Operator = Callable[..., Expr]
-Fold = Callable[..., Any]
+Fold = Callable[..., ArrayLike]
 
 _COMBINE: Mapping[str, np.ufunc] = {
     "add": np.add,
@@ -25,9 +25,9 @@ _COMBINE: Mapping[str, np.ufunc] = {
 }
 
 
-def _divide(a: Array, b: Array) -> Any:
+def _divide(a: Array, b: Array) -> Array:
     """Integers round towards zero."""
-    return a / b if is_float(a) else (a - np.fmod(a, b)) // b
+    return np.asarray(a / b if is_float(a) else (a - np.fmod(a, b)) // b)
 
 
 def _slice(
@@ -44,14 +44,14 @@ def _pad(x: Array, pad_width: Sequence[int], pad_value: float) -> Array:
 
 
 def _places_along(indices: Array, axis: int) -> tuple[Array, ...]:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
 
 
-def _gather_nd(x: Array, indices: Array, batch_dims: int) -> Any:
+def _gather_nd(x: Array, indices: Array, batch_dims: int) -> Array:
     batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
-    return x[(*batches, *np.moveaxis(indices, -1, 0))]
+    return np.asarray(x[(*batches, *np.moveaxis(indices, -1, 0))])
 
 
 def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str) -> Array:

@@ -49,7 +49,8 @@ def reduce(
 
 def _over_nothing(kind: Reduction, dtype: str) -> float:
     greatest = math.inf if "float" in dtype else np.iinfo(dtype).max
-    return {"prod": 1, "max": least_value(dtype).value, "min": greatest}.get(kind, 0)
+    least: float = least_value(dtype).value
+    return {"prod": 1, "max": least, "min": greatest}.get(kind, 0)
 
 
 def log_sum_exp(emit: Emitter, x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:

@@ -1,0 +1,143 @@
+"""What `tvm-acl explain` finds out, in the form of its JSON."""
+
+import dataclasses
+from typing import Protocol, TypedDict, runtime_checkable
+
+from tvm_acl.cli.summary import summary
+from tvm_acl.compiler.arena import largest_live_set
+from tvm_acl.compiler.code import Code
+from tvm_acl.compiler.recipe import Choice, Recipe
+from tvm_acl.core.graph import Node
+from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.core.window import Dimension, Window
+from tvm_acl.ops.graph.model import Model
+from tvm_acl.ops.matmul.layout import Tiling
+from tvm_acl.ops.operator import Stage
+
+
+class TensorReport(TypedDict):
+    name: str
+    role: str
+    dtype: str
+    shape: list[int]
+    padding: list[int]
+    bytes: int
+
+
+class StageReport(TypedDict):
+    name: str
+    window: list[list[int]]
+    steps: list[int]
+    tensors: list[TensorReport]
+
+
+class OperatorReport(TypedDict):
+    name: str
+    op: str
+    summary: str
+    stages: list[StageReport]
+    schedule: str
+    tile: list[int] | None
+    knobs: dict[str, object]
+    origin: str
+
+
+class TemporaryReport(TypedDict):
+    name: str
+    memory: str
+    offset: int
+    bytes: int
+
+
+class Report(TypedDict):
+    name: str
+    target: str
+    threads: int
+    tensors: list[TensorReport]
+    operators: list[OperatorReport]
+    fallbacks: dict[str, str]
+    reasons: dict[str, list[dict[str, str]]]
+    temporaries: list[TemporaryReport]
+    packed_bytes: int
+    scratch_bytes: int
+    live_bytes: int
+
+
+@runtime_checkable
+class _AroundProduct(Protocol):
+    """The layout of an algorithm that has a matrix product inside it."""
+
+    @property
+    def tiling(self) -> Tiling | None: ...
+
+
+def report_on(name: str, recipe: Recipe) -> Report:
+    """What `build` would make. It stops short of machine code, so it needs no cross-compiler."""
+    recipe = dataclasses.replace(recipe, choices=tuple(x.unless_refused() for x in recipe.choices))
+    graph, plan = recipe.graph, Code(recipe).plan
+    model = recipe.op if isinstance(recipe.op, Model) else Model(graph)
+    roles = dict.fromkeys(recipe.constants, "constant") | dict.fromkeys(graph.outputs, "output")
+    return {
+        "name": name,
+        "target": recipe.target.name,
+        "threads": recipe.threads,
+        "tensors": [
+            _tensor(key, roles.get(key, "input"), info)
+            for key, info in {**graph.inputs, **graph.outputs}.items()
+        ],
+        "operators": list(map(_operator, graph.nodes, recipe.choices)),
+        "fallbacks": model.fallbacks,
+        "reasons": {
+            layer: [part._asdict() for part in parts] for layer, parts in model._leftovers.items()
+        },
+        "temporaries": [
+            {"name": x.name, "memory": x.space, "offset": x.offset, "bytes": x.size}
+            for x in plan.temporaries
+        ],
+        "packed_bytes": plan.size("packed"),
+        "scratch_bytes": plan.size("scratch"),
+        "live_bytes": largest_live_set(graph),
+    }
+
+
+def _operator(node: Node, choice: Choice) -> OperatorReport:
+    target, schedule = choice.job.target, choice.schedule
+    layout = schedule.layout(node.op, target, choice.knobs) if schedule.layout else None
+    tiling = layout.tiling if isinstance(layout, _AroundProduct) else layout
+    return {
+        "name": node.name,
+        "op": node.op.name,
+        "summary": summary(node.op),
+        "stages": [_stage(stage) for stage in node.op.stages(target)],
+        "schedule": schedule.name,
+        "tile": [tiling.rows, tiling.columns] if isinstance(tiling, Tiling) else None,
+        "knobs": dataclasses.asdict(choice.knobs),
+        "origin": choice.origin,
+    }
+
+
+def _stage(stage: Stage) -> StageReport:
+    window = _trimmed(stage.window)
+    return {
+        "name": stage.name,
+        "window": [list(dimension) for dimension in window],
+        "steps": [dimension.step for dimension in window],
+        "tensors": [_tensor(stage.bindings[role], role, x) for role, x in stage.tensors.items()],
+    }
+
+
+def _trimmed(window: Window) -> list[Dimension]:
+    """x and y, and any further dimensions that have more than one step."""
+    used = max([2, *(axis for axis, x in enumerate(window, 1) if x != Dimension())])
+    return list(window[:used])
+
+
+def _tensor(name: str, role: str, info: TensorInfo) -> TensorReport:
+    return {
+        "name": name,
+        "role": role,
+        "dtype": str(info.dtype),
+        "shape": list(info.shape),
+        "padding": list(info.padding),
+        "bytes": info.total_size,
+    }
