@@ -89,6 +89,11 @@ def resize(emit: Emitter, x: Value, stretches: Mapping[int, Stretch], how: Sampl
     return cast(emit, x, dtype)
 
 
+def cubic_polynomials(a: float) -> tuple[list[float], list[float]]:
+    """Keys's filter, for distances up to 1 and from 1 to 2. The highest power comes first."""
+    return [a + 2, -(a + 3), 0, 1], [a, -5 * a, 8 * a, -4 * a]
+
+
 def _places(rule: Coordinates, size: int, stretch: Stretch, scale: np.float32) -> Array:
     """Where in the source each element of the result lies."""
     count = stretch.size
@@ -130,9 +135,7 @@ def _taps(places: Array, size: int, width: float, how: Sampling) -> tuple[Array,
     if how.mode == "linear":
         weights = np.maximum(1 - distance, 0)
     else:
-        a = how.cubic_coefficient
-        near = np.polyval([a + 2, -(a + 3), 0, 1], distance)
-        far = np.polyval([a, -5 * a, 8 * a, -4 * a], distance)
+        near, far = (np.polyval(x, distance) for x in cubic_polynomials(how.cubic_coefficient))
         weights = np.select([distance <= 1, distance < 2], [near, far])
     if how.exclude_outside:
         weights *= (indices >= 0) & (indices < size)
