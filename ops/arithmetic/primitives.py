@@ -138,6 +138,27 @@ def kept_quotient(x: Expr, y: Expr) -> Expr:
     return tirx.Div(x, y)
 
 
+def _one_if(condition: Expr, like: Expr) -> Expr:
+    one, zero = (tirx.const(n, element_type(like)).astype(dtype_of(like)) for n in (1, 0))
+    return tirx.Select(condition, one, zero)
+
+
+@Primitive
+def one_if_equal(x: Expr, y: Expr) -> Expr:
+    """Or else 0. TVM would simplify a comparison of floats as if neither could be NaN."""
+    return _one_if(tirx.EQ(x, y), x)
+
+
+@Primitive
+def one_if_less(x: Expr, y: Expr) -> Expr:
+    return _one_if(tirx.LT(x, y), x)
+
+
+@Primitive
+def one_if_at_most(x: Expr, y: Expr) -> Expr:
+    return _one_if(tirx.LE(x, y), x)
+
+
 @Primitive
 def squared(x: Expr) -> Expr:
     return let(x, lambda x: x * x)

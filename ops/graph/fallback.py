@@ -17,6 +17,7 @@ from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import MAX_RANK, TensorInfo
+from tvm_acl.ops.arithmetic import primitives  # noqa: F401  A stored definition may call them.
 from tvm_acl.ops.graph.long_sums import with_short_sums
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.operator import Operator, Stage, Tensors

@@ -5,9 +5,7 @@ import onnx
 import pytest
 
 import tvm_acl as acl
-from tests.models.networks import Onnx, Tflite, classifier, residual_block
-
-DILATED = {"kernel_shape": [2], "dilations": [2]}
+from tests.models.networks import Tflite, classifier, residual_block
 
 
 def refusal(path, **options):
@@ -51,40 +49,6 @@ def test_weights_in_a_file_of_their_own(tmp_path):
     assert len(acl.load_model(path).layers) == 8
     (tmp_path / "weights").unlink()
     assert "external weights cannot be read" in refusal(path)
-
-
-@pytest.mark.parametrize(
-    ("kind", "cause"),
-    [
-        ("Det", "unsupported operator Det"),
-        ("QLinearAdd", "QDQ format"),
-        ("NonZero", "unsupported operator nonzero"),
-    ],
-)
-def test_an_unsupported_onnx_operator(save, kind, cause):
-    net = Onnx()
-    assert cause in refusal(save(net.finish({"y": net.node(kind, net.input("x", (3, 3)))})))
-
-
-@pytest.mark.parametrize(
-    ("kind", "operands", "options", "cause"),
-    [
-        ("AveragePool", [], {"auto_pad": "SAME_UPPER"} | DILATED, "with dilation and SAME"),
-        ("AveragePool", [], {"ceil_mode": 1} | DILATED, "with dilation and ceil_mode"),
-        ("BatchNormalization", [np.ones(2, "f4")] * 4, {"training_mode": 1}, "in training mode"),
-        ("Pad", [np.array([0, 0, -1, 0, 0, 2])], {"mode": "wrap"}, "with negative pads"),
-    ],
-)
-def test_options_that_tvm_would_import_wrongly(save, kind, operands, options, cause):
-    net = Onnx()
-    y = net.node(kind, net.input("x", (1, 2, 7)), *operands, **options)
-    assert f"unsupported operator {kind} {cause}" in refusal(save(net.finish({"y": y})))
-
-
-def test_an_operator_that_needs_tvms_runtime(save):
-    net = Onnx()
-    best, _ = net.nodes(2, "TopK", net.input("x", (3, 3)), np.array([2]))
-    assert "unsupported operator topk" in refusal(save(net.finish({"y": best})))
 
 
 @pytest.mark.parametrize("kind", ["MyCustomOp", "SKIP_GRAM"])

@@ -1,7 +1,7 @@
 """Our own loops for those of Relax's operators whose stock loops give wrong answers.
 
-TVM's comparisons drop NaN, its least float is finite, it sums F16 in F16, and it takes a variance
-as the difference of two large sums.
+TVM's comparisons drop NaN, it simplifies floats as if they were integers, its least float is
+finite, it sums F16 in F16, and it takes a variance as the difference of two large sums.
 """
 
 import math
@@ -23,7 +23,8 @@ from tvm_acl.models.rewrite.flow import (
     shape_of,
 )
 from tvm_acl.ops import indexing
-from tvm_acl.ops.arithmetic.primitives import at_least, at_most, larger
+from tvm_acl.ops.arithmetic import primitives
+from tvm_acl.ops.arithmetic.primitives import at_least, at_most, larger, smaller
 
 Definition = Callable[[relax.BlockBuilder, Expr], Expr]
 
@@ -49,7 +50,7 @@ def _maximum(a: Expr, b: Expr) -> Expr:
 
 
 def _minimum(a: Expr, b: Expr) -> Expr:
-    return -larger(-a, -b) if _is_float(a) else tirx.min(a, b)
+    return smaller(a, b) if _is_float(a) else tirx.min(a, b)
 
 
 def _clip(x: Expr, low: float, high: float) -> Expr:
@@ -76,16 +77,42 @@ def _by_element(formula: Callable[..., Expr]) -> Definition:
     """`formula` takes an element of each tensor, and then the call's numbers."""
 
     def definition(builder: relax.BlockBuilder, call: Expr) -> Expr:
-        tensors = [x for x in call.args if isinstance(x.ty, relax.TensorType)]
-        numbers = [x.value for x in call.args[len(tensors) :]]
+        operands = list(map(_immediate, call.args))
+        if not any(isinstance(getattr(x, "ty", None), relax.TensorType) for x in operands):
+            operands[0] = call.args[0]
 
-        def loops(*operands: te.Tensor) -> te.Tensor:
-            whole = [topi.broadcast_to(x, shape_of(call)) for x in operands]
-            return te.compute(
-                shape_of(call), lambda *at: formula(*(x(*at) for x in whole), *numbers)
-            )
+        def loops(*operands: te.Tensor | Expr) -> te.Tensor:
+            def element(*place: Expr) -> Expr:
+                return formula(*(_element(x, place) for x in operands))
 
-        return builder.call_te(loops, *tensors, primfunc_name_hint=_label(call))
+            return te.compute(shape_of(call), element, _label(call))
+
+        return builder.call_te(loops, *operands, primfunc_name_hint=_label(call))
+
+    return definition
+
+
+def _immediate(operand: Expr) -> Expr:
+    """A constant without axes becomes part of the code."""
+    if isinstance(operand, tvm.ir.GenericConst) and operand.ty.ndim == 0:
+        return tirx.const(operand.value.numpy().item(), dtype_of(operand))
+    return operand
+
+
+def _element(operand: te.Tensor | Expr, place: Sequence[Expr]) -> Expr:
+    if not isinstance(operand, te.Tensor):
+        return operand
+    sizes = zip(operand.shape, place[len(place) - operand.ndim :], strict=True)
+    return operand(*(0 if int(size) == 1 else index for size, index in sizes))
+
+
+def _of_floats(formula: Callable[..., Expr]) -> Definition:
+    """For other types, TVM's definition stands."""
+    ours = _by_element(formula)
+
+    def definition(builder: relax.BlockBuilder, call: Expr) -> Expr:
+        is_float = "float" in dtype_of(call.args[0])
+        return (ours if is_float else call.op.get_attr("FLegalize"))(builder, call)
 
     return definition
 
@@ -158,7 +185,17 @@ def _label(call: Expr) -> str:
 
 _DEFINITIONS: Mapping[str, Definition] = {
     "nn.relu": _by_element(lambda x: _clip(x, 0, math.inf)),
-    "clip": _by_element(_clip),
+    "clip": _by_element(lambda x, low, high: _clip(x, low.value, high.value)),
+    "add": _of_floats(primitives.kept_sum),
+    "subtract": _of_floats(primitives.kept_difference),
+    "multiply": _of_floats(primitives.kept_product),
+    "divide": _of_floats(primitives.kept_quotient),
+    "equal": _of_floats(lambda a, b: primitives.one_if_equal(a, b) > 0.5),
+    "not_equal": _of_floats(lambda a, b: primitives.one_if_equal(a, b) < 0.5),
+    "less": _of_floats(lambda a, b: primitives.one_if_less(a, b) > 0.5),
+    "greater": _of_floats(lambda a, b: primitives.one_if_less(b, a) > 0.5),
+    "less_equal": _of_floats(lambda a, b: primitives.one_if_at_most(a, b) > 0.5),
+    "greater_equal": _of_floats(lambda a, b: primitives.one_if_at_most(b, a) > 0.5),
     "maximum": _by_element(_maximum),
     "minimum": _by_element(_minimum),
     "max": _extreme(largest),

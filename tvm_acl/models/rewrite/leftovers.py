@@ -7,6 +7,7 @@ import tvm
 from tvm import relax
 
 from tvm_acl.core.errors import ValidationError
+from tvm_acl.models.rewrite.definitions import legalize
 from tvm_acl.models.rewrite.flow import Expr, bindings_of, name_of, operator_of, with_arguments
 from tvm_acl.models.rewrite.layer import CALL, Layers
 from tvm_acl.ops.graph.model import Leftover
@@ -46,14 +47,7 @@ def fuse_leftovers(module: tvm.IRModule, layers: Layers) -> Fused:
 
 def _as_loops(module: tvm.IRModule) -> tvm.IRModule:
     passes = relax.transform
-    return tvm.transform.Sequential(
-        [
-            passes.DecomposeOpsForInference(),
-            passes.LegalizeOps(skip_ops=["relax.reshape"]),
-            passes.AnnotateTIROpPattern(),
-            passes.FoldConstant(),
-        ]
-    )(module)
+    return passes.FoldConstant()(passes.AnnotateTIROpPattern()(legalize(module)))
 
 
 def _merged(groups: tvm.IRModule) -> tvm.IRModule:

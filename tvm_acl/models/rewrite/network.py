@@ -15,7 +15,6 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.models.readers.imported import Imported
 from tvm_acl.models.rewrite.flow import (
     Expr,
-    Flow,
     bindings_of,
     dtype_of,
     is_static,
@@ -23,7 +22,6 @@ from tvm_acl.models.rewrite.flow import (
     label_of,
     name_of,
     operator_of,
-    rewrite,
     shape_of,
 )
 from tvm_acl.models.rewrite.layer import Layers
@@ -37,16 +35,8 @@ from tvm_acl.ops.operator import Operator
 
 def model_of(imported: Imported, fast_math: bool) -> Model:
     module, layers = map_to_layers(imported.module, fast_math)
-    module = rewrite(module, {"take": _take_within_bounds})
     reader = _Reader(fuse_leftovers(module, layers), layers, imported)
     return Model(reader.graph(), reader.leftovers)
-
-
-def _take_within_bounds(_: Flow, call: Expr) -> Expr | None:
-    """The indices may be a caller's input, and TVM's fast mode would read wherever they point."""
-    if call.attrs.mode != "fast":
-        return None
-    return relax.op.take(*call.args, call.attrs.axis, mode="wrap")
 
 
 class _Reader:

@@ -35,7 +35,7 @@ def gemm(
     require(rank_of(b) == 2, "its second input is not a matrix")
     a = movement.move_axis(emit, a, -1, -2) if transA and rank_of(a) > 1 else a
     b = movement.transpose(emit, b, (1, 0)) if transB else b
-    is_whole = is_float(a) or float(alpha).is_integer() and float(beta).is_integer()
+    is_whole = is_float(a) or (float(alpha).is_integer() and float(beta).is_integer())
     require(is_whole, "a product of integers cannot be scaled by a fraction")
     product = scaled(emit, emit(R.matmul, a, b), alpha)
     return product if c is None or beta == 0 else emit(R.add, product, scaled(emit, c, beta))
