@@ -27,7 +27,7 @@ def _option(*names: str, metavar: str | None = None, help: str) -> object:
 TARGETS = "host, aarch64, a core such as cortex-a76, a board, opencl, or auto for the device's own."
 
 File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A workload file, or a .tflite or .onnx model.")
+    Path, typer.Argument(metavar="FILE", help="A workload file, or a .tflite, .onnx or .pt2 model.")
 ]
 Shapes = Annotated[
     list[str] | None,

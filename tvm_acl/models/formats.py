@@ -1,6 +1,7 @@
 """The formats of models. A format's packages are imported only when a model of it is met."""
 
 import importlib.util
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,23 +9,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tvm_acl.core.errors import ToolError, ValidationError, require
+from tvm_acl.core.parse import Given
 
 if TYPE_CHECKING:
-    from tvm_acl.models.rewrite.network import Imported
+    from tvm_acl.models.readers.imported import Imported
 
 
 @dataclass(frozen=True)
 class Source:
     """A model, and what the user says about how to read it."""
 
-    path: Path
+    model: Path | Given
+    """A file, or an object of the format's own package."""
     shapes: Mapping[str, tuple[int, ...]]
     signature: str | None = None
 
     @cached_property
     def content(self) -> bytes:
         try:
-            content = self.path.read_bytes()
+            content = self.model.read_bytes()
         except OSError as error:
             raise ValidationError(f"cannot be read: {error.strerror}") from None
         require(content, "the file is empty")
@@ -42,6 +45,16 @@ class Format:
     """What its reader needs. The extra that installs it has the same name."""
     read: "Callable[[Source], Imported]"
     has_signatures: bool = False
+    object_class: tuple[str, str] | None = None
+    """The module and the name of the class of a model in memory."""
+
+    def holds(self, model: object) -> bool:
+        if isinstance(model, Path):
+            return model.suffix.lower() == self.suffix
+        # No object of a class exists before its module is imported.
+        if self.object_class is None or not (module := sys.modules.get(self.object_class[0])):
+            return False
+        return isinstance(model, getattr(module, self.object_class[1]))
 
     def check_installed(self) -> None:
         if importlib.util.find_spec(self.package) is None:
@@ -54,22 +67,35 @@ class Format:
 def _read_tflite(source: Source) -> "Imported":
     from tvm_acl.models.readers import tflite
 
-    return tflite.read(source.path, source.content, source.shapes)
+    return tflite.read(source.model, source.content, source.shapes)
 
 
 def _read_onnx(source: Source) -> "Imported":
     from tvm_acl.models.readers import onnx
 
-    return onnx.read(source.path, source.content, source.shapes)
+    if isinstance(source.model, Path):
+        return onnx.read(source.model, source.content, source.shapes)
+    return onnx.read_proto(source.model, source.shapes)
+
+
+def _read_torch(source: Source) -> "Imported":
+    from tvm_acl.models.readers import torch
+    from tvm_acl.models.readers.torch.archive import read_archive
+    from tvm_acl.models.readers.torch.exported import read_exported
+
+    if isinstance(source.model, Path):
+        return torch.read(read_archive(source.content), source.shapes)
+    return torch.read(read_exported(source.model), source.shapes)
 
 
 FORMATS = (
     Format(".tflite", "tflite", _read_tflite, has_signatures=True),
-    Format(".onnx", "onnx", _read_onnx),
+    Format(".onnx", "onnx", _read_onnx, object_class=("onnx", "ModelProto")),
+    Format(".pt2", "torch", _read_torch, object_class=("torch.export", "ExportedProgram")),
 )
 SUFFIXES = ", ".join(x.suffix for x in FORMATS[:-1]) + f" or {FORMATS[-1].suffix}"
 """For messages."""
 
 
-def format_of(path: Path) -> Format | None:
-    return next((x for x in FORMATS if x.suffix == path.suffix.lower()), None)
+def format_of(model: object) -> Format | None:
+    return next((x for x in FORMATS if x.holds(model)), None)

@@ -8,30 +8,37 @@ from pathlib import Path
 from tvm_acl.core import parse
 from tvm_acl.core.errors import ToolError, ValidationError, brief, require
 from tvm_acl.models.formats import SUFFIXES, Source, format_of
-from tvm_acl.models.rewrite.network import Imported, model_of
+from tvm_acl.models.readers.imported import Imported
+from tvm_acl.models.rewrite.network import model_of
 from tvm_acl.models.state import with_state
 from tvm_acl.ops.graph.model import Model
 
 
 def load_model(
-    path: str | Path,
+    path: str | Path | parse.Given,
     shapes: Mapping[str, parse.Given] | None = None,
     *,
     fast_math: bool = True,
     signature: str | None = None,
     state: Mapping[str, str] | None = None,
 ) -> Model:
-    """Read a .tflite or .onnx file, for `build` or `tune`.
+    """Read a model, for `build` or `tune`.
 
+    path: a .tflite, .onnx or .pt2 file, an `onnx.ModelProto` or a `torch.export.ExportedProgram`.
     shapes: the shapes of inputs, by name, where the file leaves a dimension open.
     fast_math: lets F32 convolutions use Winograd's algorithm.
     signature: which of a TFLite file's signatures. By default, its first subgraph.
     state: for each of these outputs, the input that it becomes in the next call.
     """
-    require(isinstance(path, str | Path), f"a model's path must be text, not {brief(path)}")
+    model = Path(path) if isinstance(path, str) else path
+    require(
+        isinstance(model, Path) or format_of(model),
+        "a model must be a path, an onnx.ModelProto or a torch.export.ExportedProgram, "
+        f"not {type(model).__name__}",
+    )
     fast_math = parse.boolean("fast_math", fast_math)
-    with _about(Path(path)):
-        imported = read_model(Path(path), shapes, signature)
+    with _about(model):
+        imported = read_model(model, shapes, signature)
         if state is not None:
             imported = with_state(imported, state)
         with _refusals("mapped onto operators"):
@@ -39,15 +46,17 @@ def load_model(
 
 
 def read_model(
-    path: Path, shapes: Mapping[str, parse.Given] | None = None, signature: str | None = None
+    model: Path | parse.Given,
+    shapes: Mapping[str, parse.Given] | None = None,
+    signature: str | None = None,
 ) -> Imported:
-    kind = format_of(path)
+    kind = format_of(model)
     if kind is None:
         raise ValidationError(f"a model's name must end in {SUFFIXES}")
     if signature is not None:
         require(isinstance(signature, str), f"signature must be a name, not {brief(signature)}")
         require(kind.has_signatures, f"{kind.suffix} models have no signatures to choose from")
-    source = Source(path, _parsed(shapes), signature)
+    source = Source(model, _parsed(shapes), signature)
     kind.check_installed()
     # TVM's ONNX importer prints its operands when it fails.
     with _refusals("read"), contextlib.redirect_stdout(io.StringIO()):
@@ -61,11 +70,12 @@ def _parsed(shapes: parse.Given) -> dict[str, tuple[int, ...]]:
 
 
 @contextlib.contextmanager
-def _about(path: Path) -> Iterator[None]:
+def _about(model: object) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise ValidationError(f"{path}: {error}") from error.__cause__
+        name = model if isinstance(model, Path) else type(model).__name__
+        raise ValidationError(f"{name}: {error}") from error.__cause__
 
 
 @contextlib.contextmanager

@@ -1,0 +1,120 @@
+"""PyTorch's exported programs."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import torch
+
+from tvm_acl.core.errors import require
+from tvm_acl.models.readers.emitter import Emitter
+from tvm_acl.models.readers.imported import Carried, Imported
+from tvm_acl.models.readers.refusals import Refusals, Site
+from tvm_acl.models.readers.shapes import settle
+from tvm_acl.models.readers.torch.node import name_of_type
+from tvm_acl.models.readers.torch.program import (
+    ARITHMETIC,
+    Argument,
+    Call,
+    Program,
+    aten_operator,
+    check_sizes,
+    follow,
+    leaves,
+)
+from tvm_acl.models.readers.torch.storage import Held
+from tvm_acl.models.readers.torch.tracer import Tracer, array_of, by_name, infer
+from tvm_acl.models.readers.values import Shape, Value
+
+_UNKNOWN = object()
+"""The result of a refused node, if not even its shape can be inferred."""
+
+
+def read(program: Program, shapes: Mapping[str, Shape]) -> Imported:
+    """Which buffers a program writes shows only in reading it: it is then read again."""
+    settled = settle({name: x.shape for name, x in program.inputs.items()}, shapes)
+    check_sizes(program, settled)
+    with torch.inference_mode():
+        reading = _Reading(program, settled, program.updates)
+        if written := [name for name in program.stored if reading.writes(name)]:
+            reading = _Reading(program, settled, {*program.updates, *written})
+        return reading.finish()
+
+
+class _Reading:
+    def __init__(self, program: Program, shapes: Mapping[str, Shape], state: Collection[str]):
+        self._program, self._refusals = program, Refusals()
+        tensors = {key: x for key, x in program.stored.items() if isinstance(x, torch.Tensor)}
+        sizes = {key: x.untyped_storage().nbytes() for key, x in tensors.items()}
+        self._emit = Emitter(sum(sizes.values()))
+        self._tracer = Tracer(self._emit)
+        self._state = {key: array_of(x) for key, x in tensors.items() if key in state}
+
+        self._scope = dict(program.stored)
+        for name, given in program.inputs.items():
+            value = self._emit.input(name, shapes[name], name_of_type(given.dtype))
+            self._enter(name, torch.empty(shapes[name], dtype=given.dtype, device="meta"), value)
+        for name, tensor in tensors.items():
+            kind = tuple(tensor.shape), name_of_type(tensor.dtype)
+            if tensor.nbytes > sizes[name]:
+                self._emit.reserve(*kind)
+            value = self._emit.input(name, *kind) if name in state else array_of(tensor)
+            self._enter(name, torch.empty_like(tensor, device="meta"), value)
+        self._results = follow(
+            program.body, [self._scope[x] for x in program.body.inputs], self._apply
+        )
+
+    def writes(self, name: str) -> bool:
+        tensor = self._scope[name]
+        return isinstance(tensor, torch.Tensor) and self._tracer.held(tensor).writes > 0
+
+    def finish(self) -> Imported:
+        self._refusals.check()
+        require(self._program.outputs, "the program returns nothing")
+        outputs = [(name, self._value(self._results[at])) for name, at in self._program.outputs]
+        state, updates = {}, self._program.updates
+        for name, initial in self._state.items():
+            last = self._results[updates[name]] if name in updates else self._scope[name]
+            outputs.append((name, self._value(last)))
+            state[name] = Carried(name, initial)
+        return self._emit.finish(outputs, {})._replace(state=state)
+
+    def _enter(self, name: str, tensor: torch.Tensor, value: Value) -> None:
+        self._scope[name] = tensor
+        self._tracer.hold(tensor, Held(value))
+
+    def _value(self, result: Argument) -> Value:
+        is_tensor = isinstance(result, torch.Tensor)
+        return self._tracer.held(result).read() if is_tensor else np.array(result)
+
+    def _apply(
+        self, call: Call, positional: list[Argument], keywords: dict[str, Argument]
+    ) -> Argument:
+        self._emit.label = call.name
+        is_blind = any(x is _UNKNOWN for x in leaves([positional, list(keywords.values())]))
+        with self._refusals.at(Site(call.name, call.target)):
+            if call.target in ARITHMETIC:
+                result = _UNKNOWN if is_blind else ARITHMETIC[call.target](*positional)
+            else:
+                operator = aten_operator(call.target)
+                if is_blind:
+                    self._tracer.check_known(operator)
+                    return _UNKNOWN
+                result = self._tracer.apply(operator, by_name(operator, positional, keywords))
+            if isinstance(result, torch.Tensor) and self._tracer.held(result).is_computed:
+                self._emit.name(call.name, self._value(result), call.name)
+            return result
+        return self._stand_in(call, positional, keywords)
+
+    def _stand_in(
+        self, call: Call, positional: list[Argument], keywords: dict[str, Argument]
+    ) -> Argument:
+        """For a refused node, so that the options of those after it are still checked."""
+        with contextlib.suppress(Exception):
+            operator = aten_operator(call.target)
+            result = infer(operator, by_name(operator, positional, keywords))
+            for tensor in leaves(result):
+                value = self._emit.stand_in(tuple(tensor.shape), name_of_type(tensor.dtype))
+                self._tracer.hold(tensor, Held(value))
+            return result
+        return _UNKNOWN
