@@ -32,15 +32,16 @@ def same_meaning(**tensors: TensorInfo) -> None:
     same_type(**tensors)
     _all_equal(
         "Tensors have different quantization information",
-        {
-            name: (np.array(info.scales, np.float32).tolist(), info.zero_point or 0)
-            for name, info in tensors.items()
-        },
+        {name: _quantization(info) for name, info in tensors.items()},
     )
     _all_equal(
         "Tensors have different fixed point positions",
         {name: info.fixed_point_position or 0 for name, info in tensors.items()},
     )
+
+
+def same_quantization(first: TensorInfo, second: TensorInfo) -> bool:
+    return _quantization(first) == _quantization(second)
 
 
 def scaled(**tensors: TensorInfo) -> None:
@@ -64,6 +65,10 @@ def sums_fit(terms: int, largest_term: int) -> None:
         f"K = {terms} could overflow the S32 accumulator: "
         f"with these types and zero points, K must be at most {limit}",
     )
+
+
+def _quantization(info: TensorInfo) -> tuple[list[float], int]:
+    return np.array(info.scales, np.float32).tolist(), info.zero_point or 0
 
 
 def _all_equal(complaint: str, values: Mapping[str, object]) -> None:

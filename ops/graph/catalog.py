@@ -22,6 +22,12 @@ from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
+from tvm_acl.ops.movement.concatenate import Concatenate
+from tvm_acl.ops.movement.gather import Gather
+from tvm_acl.ops.movement.pad import Pad
+from tvm_acl.ops.movement.permute import Permute
+from tvm_acl.ops.movement.resize import Resize
+from tvm_acl.ops.movement.slice import Slice
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.ops.operator import Operator
 from tvm_acl.ops.rowwise.softmax import Softmax
@@ -39,6 +45,12 @@ _KINDS: tuple[type[Operator], ...] = (
     OutputStage,
     SpaceToBatch,
     BatchToSpace,
+    Permute,
+    Concatenate,
+    Slice,
+    Pad,
+    Gather,
+    Resize,
     GEMM,
     GEMMLowp,
     FullyConnected,

@@ -13,6 +13,9 @@ from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
+from tvm_acl.ops.movement.gather import Gather
+from tvm_acl.ops.movement.rearrangement import Rearrangement
+from tvm_acl.ops.movement.resize import Resize
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
@@ -31,7 +34,13 @@ from tvm_acl.schedules.cpu.classic.pipeline import PIPELINE
 from tvm_acl.schedules.cpu.elementwise import pointwise
 from tvm_acl.schedules.cpu.graph import fallback
 from tvm_acl.schedules.cpu.matmul import product
-from tvm_acl.schedules.cpu.movement import batch_to_space, space_to_batch
+from tvm_acl.schedules.cpu.movement import (
+    batch_to_space,
+    gather,
+    rearrangement,
+    resize,
+    space_to_batch,
+)
 from tvm_acl.schedules.cpu.rowwise import softmax
 from tvm_acl.schedules.cpu.sliding import (
     depthwise_convolution,
@@ -50,6 +59,9 @@ SCHEDULES: dict[type, Schedules] = {
     OutputStage: Schedules(output_stage.DEFAULT),
     SpaceToBatch: Schedules(space_to_batch.DEFAULT, space_to_batch.ACL),
     BatchToSpace: Schedules(batch_to_space.DEFAULT, batch_to_space.ACL),
+    Rearrangement: Schedules(rearrangement.DEFAULT),
+    Gather: Schedules(gather.DEFAULT),
+    Resize: Schedules(resize.DEFAULT),
     GEMM: Schedules(product.DEFAULT, PIPELINE),
     GEMMLowp: Schedules(product.DEFAULT, PIPELINE),
     FullyConnected: Schedules(product.DEFAULT, PIPELINE),

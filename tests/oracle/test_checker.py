@@ -14,6 +14,8 @@ import tvm_acl as acl
 from tvm_acl import TensorInfo
 from tvm_acl.ops.graph.catalog import OPERATORS
 from tvm_acl.ops.graph.workload_file import read_workloads
+from tvm_acl.ops.movement.pad import Pad
+from tvm_acl.ops.movement.slice import Slice
 from tvm_acl.oracle.compare import mismatch
 from tvm_acl.oracle.data import random_inputs
 
@@ -40,6 +42,8 @@ def _one_of_each():
         acl.Col2Im(TensorInfo((12, 5), "f32"), convolved=(3, 4)),
         acl.WeightsReshape(TensorInfo((4, 3, 3, 2), "f32")),
         acl.OutputStage(TensorInfo((5, 9), "s32"), dst=bytes_of(5, 9), multipliers=2**30, shifts=5),
+        Slice(matrix, TensorInfo((8, 5)), start=1, stride=(1, 2)),
+        Pad(matrix, pad=(0, (1, 0))),
         acl.Activation(matrix, activation="gelu"),
         acl.Activation(bytes_of(9, 11), activation="tanh"),
         acl.Elementwise(matrix, matrix, kind="multiply"),

@@ -20,7 +20,7 @@ from tvm_acl.oracle.elementwise import add, epilogue, pointwise
 from tvm_acl.oracle.elementwise.epilogue import Estimate
 from tvm_acl.oracle.graph import fallback
 from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp
-from tvm_acl.oracle.movement import batch_to_space, space_to_batch
+from tvm_acl.oracle.movement import batch_to_space, gather, rearrangements, resize, space_to_batch
 from tvm_acl.oracle.numerics import Tolerance
 from tvm_acl.oracle.rowwise import softmax
 from tvm_acl.oracle.sliding import depthwise_convolution, gemm_convolution, pooling
@@ -76,6 +76,12 @@ ORACLES = {
     "output_stage": Oracle(output_stage.reference),
     "space_to_batch": Oracle(space_to_batch.reference, sample=space_to_batch.sample),
     "batch_to_space": Oracle(batch_to_space.reference, sample=batch_to_space.sample),
+    "permute": Oracle(rearrangements.permute),
+    "concatenate": Oracle(rearrangements.concatenate, rearrangements.concatenate_tolerance),
+    "slice": Oracle(rearrangements.sliced),
+    "pad": Oracle(rearrangements.pad),
+    "gather": Oracle(gather.reference, sample=gather.sample),
+    "resize": Oracle(resize.reference, resize.tolerance),
     "gemm": _activated(Oracle(gemm.reference, gemm.tolerance)),
     "gemmlowp": _activated(Oracle(gemmlowp.reference)),
     "fully_connected": _activated(Oracle(fully_connected.reference, fully_connected.tolerance)),
