@@ -73,7 +73,7 @@ def stock_tvm(path: Path, src: np.ndarray) -> Runner:
         machine.set_input("main", tensor.copyfrom(src))
         machine.invoke_stateful("main")
 
-    return Runner(run, lambda: src, lambda: machine.get_outputs("main").numpy())
+    return Runner(run, lambda: src, lambda: machine.get_outputs("main")[0].numpy())
 
 
 def _recoded(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Writing TFLite models."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import flatbuffers
 import numpy as np
@@ -9,26 +10,30 @@ from numpy.typing import ArrayLike
 
 from tvm_acl.core.tensor_info import TensorInfo
 
+Table = Any
+"""An object of the schema's generated classes."""
+
 SAME, VALID = schema.Padding.SAME, schema.Padding.VALID
 ACTIVATIONS = {None: 0, "relu": 1, "relu6": 3}
 _LAST_BYTE_CODE = 127
 
 
 class TfliteWriter:
-    """Tensors go by their numbers. An array in a number's place is a weight without a scale."""
+    """One subgraph. Tensors go by their numbers, and an array in a number's place is a weight."""
 
-    def __init__(self) -> None:
-        self._model, self._graph = schema.ModelT(), schema.SubGraphT()
-        self._model.version, self._model.subgraphs = 3, [self._graph]
-        self._model.buffers, self._model.operatorCodes = [schema.BufferT()], []
-        self._graph.tensors, self._graph.operators, self._graph.inputs = [], [], []
+    def __init__(self, within: "TfliteWriter | None" = None) -> None:
+        """`within` writes the model that this is a further subgraph of."""
+        self.model: Table = within.model if within else _empty_model()
+        self.graph: Table = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
+        self.number = len(self.model.subgraphs)
+        self.model.subgraphs.append(self.graph)
 
     def input(self, name: str, info: TensorInfo, signature: Sequence[int] | None = None) -> int:
         """In the `signature`, an open dimension is -1."""
         number = self.tensor(info)
-        self._graph.tensors[number].name = name
-        self._graph.tensors[number].shapeSignature = signature
-        self._graph.inputs.append(number)
+        self.graph.tensors[number].name = name
+        self.graph.tensors[number].shapeSignature = signature
+        self.graph.inputs.append(number)
         return number
 
     def tensor(
@@ -39,21 +44,30 @@ class TfliteWriter:
         axis: int = 0,
     ) -> int:
         """`scales` are for a bias, whose type has none."""
-        tensor, scales = schema.TensorT(), info.scales if scales is None else scales
-        tensor.name, tensor.shape = f"tensor_{len(self._graph.tensors)}", info.shape
-        tensor.type = getattr(schema.TensorType, info.dtype.storage.upper())
-        if len(scales):
-            tensor.quantization = parameters = schema.QuantizationParametersT()
-            parameters.scale = list(scales)
-            parameters.zeroPoint = [info.zero_point or 0] * len(scales)
-            parameters.quantizedDimension = axis if len(scales) > 1 else 0
-        if data is not None:
-            tensor.buffer = len(self._model.buffers)
-            self._model.buffers.append(schema.BufferT())
-            content = np.asarray(data, info.dtype.numpy).tobytes()
-            self._model.buffers[-1].data = np.frombuffer(content, np.uint8)
-        self._graph.tensors.append(tensor)
-        return len(self._graph.tensors) - 1
+        content = None if data is None else np.asarray(data, info.dtype.numpy).tobytes()
+        number = self.plain(info.shape, info.dtype.storage, content)
+        if len(scales := info.scales if scales is None else scales):
+            self.quantize(number, scales, info.zero_point or 0, axis)
+        return number
+
+    def plain(self, shape: Sequence[int], dtype: str, content: bytes | None = None) -> int:
+        """A tensor of any of the schema's types."""
+        tensor = schema.TensorT(shape=list(shape), name=f"tensor_{len(self.graph.tensors)}")
+        tensor.type = getattr(schema.TensorType, dtype.upper())
+        if content is not None:
+            tensor.buffer = len(self.model.buffers)
+            self.model.buffers.append(schema.BufferT(np.frombuffer(content, np.uint8)))
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def quantize(
+        self, number: int, scales: Sequence[float], zero_point: int, axis: int = 0
+    ) -> None:
+        self.graph.tensors[number].quantization = schema.QuantizationParametersT(
+            scale=list(scales),
+            zeroPoint=[zero_point] * len(scales),
+            quantizedDimension=axis if len(scales) > 1 else 0,
+        )
 
     def node(
         self,
@@ -63,29 +77,59 @@ class TfliteWriter:
         options: str = "",
         **fields: object,
     ) -> int:
-        """`options` is the schema's name for the table of `fields`, less "Options"."""
-        code, node = schema.OperatorCodeT(), schema.OperatorT()
-        code.builtinCode = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
-        code.deprecatedBuiltinCode = min(code.builtinCode, _LAST_BYTE_CODE)
-        code.customCode = None if hasattr(schema.BuiltinOperator, kind) else kind
-        node.opcodeIndex = len(self._model.operatorCodes)
-        node.inputs = [
+        """An operator with one result. The other arguments are those of `operator`."""
+        numbers = [
             x if isinstance(x, int) else self.tensor(TensorInfo(x.shape, x.dtype), x)
             for x in inputs
         ]
-        node.outputs = [self.tensor(dst)]
+        result = self.tensor(dst)
+        self.operator(kind, numbers, [result], options, **fields)
+        return result
+
+    def operator(
+        self,
+        kind: str,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        options: str = "",
+        **fields: object,
+    ) -> Table:
+        """`options` is the schema's name for the table of `fields`, less "Options"."""
+        code = schema.OperatorCodeT()
+        code.builtinCode = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
+        code.deprecatedBuiltinCode = min(code.builtinCode, _LAST_BYTE_CODE)
+        code.customCode = None if hasattr(schema.BuiltinOperator, kind) else kind
+        node = schema.OperatorT(len(self.model.operatorCodes), list(inputs), list(outputs))
         if options:
-            node.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
-            node.builtinOptions = getattr(schema, f"{options}OptionsT")(**fields)
-        self._model.operatorCodes.append(code)
-        self._graph.operators.append(node)
-        return int(node.outputs[0])
+            name = f"{options}Options"
+            table = getattr(schema, f"{name}T")(**fields)
+            if hasattr(schema.BuiltinOptions, name):
+                node.builtinOptionsType = getattr(schema.BuiltinOptions, name)
+                node.builtinOptions = table
+            else:
+                node.builtinOptions2Type = getattr(schema.BuiltinOptions2, name)
+                node.builtinOptions2 = table
+        self.model.operatorCodes.append(code)
+        self.graph.operators.append(node)
+        return node
+
+    def sign(self, key: str, inputs: Mapping[str, int], outputs: Mapping[str, int]) -> None:
+        """Give this subgraph a signature."""
+        sides = [[schema.TensorMapT(*x) for x in side.items()] for side in (inputs, outputs)]
+        self.model.signatureDefs.append(schema.SignatureDefT(*sides, key, self.number))
 
     def finish(self, outputs: Mapping[str, int]) -> bytes:
-        """`outputs` maps each output's name to its tensor."""
+        """`outputs` maps each output's name to its tensor. Returns the whole model."""
         for name, number in outputs.items():
-            self._graph.tensors[number].name = name
-        self._graph.outputs = list(outputs.values())
+            self.graph.tensors[number].name = name
+        self.graph.outputs = list(outputs.values())
+        return self.content()
+
+    def content(self) -> bytes:
         builder = flatbuffers.Builder()
-        builder.Finish(self._model.Pack(builder), b"TFL3")
+        builder.Finish(self.model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
+
+
+def _empty_model() -> Table:
+    return schema.ModelT(3, [], [], buffers=[schema.BufferT()], signatureDefs=[])

@@ -67,7 +67,7 @@ class Format:
 def _read_tflite(source: Source) -> "Imported":
     from tvm_acl.models.readers import tflite
 
-    return tflite.read(source.model, source.content, source.shapes)
+    return tflite.read(source.content, source.shapes, source.signature)
 
 
 def _read_onnx(source: Source) -> "Imported":

@@ -56,7 +56,7 @@ def test_an_unsupported_tflite_operator(save, capfd, kind):
     net = Tflite("f32")
     x = net.input("x", net.info((4,)))
     path = save(net.finish({"y": net.node(kind, [x], net.like(x))}))
-    assert f"unsupported operator {kind}" in refusal(path)
+    assert f"'y' ({kind}, version 1): this operator is not supported" in refusal(path)
     assert capfd.readouterr() == ("", "")
 
 

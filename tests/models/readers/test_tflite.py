@@ -155,7 +155,7 @@ def test_a_shape_that_is_computed_from_an_open_batch(save):
     batch = net.node("STRIDED_SLICE", [shape, *integers([0], [1], [1])], one, "StridedSlice")
     shape = net.node("CONCATENATION", [batch, integers(6)], one.replace(shape=2), "Concatenation")
     x = net.node("RESHAPE", [x, shape], net.like(x, 1, 6))
-    net._graph.tensors[x].shapeSignature = (-1, 6)
+    net.graph.tensors[x].shapeSignature = (-1, 6)
     model = loaded(save(net.finish({"y": net.dense(x, 4)})), shapes={"x": (3, 2, 3)})
     assert kinds(model) == ["fully_connected"]
 

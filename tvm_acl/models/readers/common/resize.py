@@ -43,6 +43,8 @@ class Stretch(NamedTuple):
     """From the source's coordinates to the result's. By default, the ratio of the sizes."""
     region: tuple[float, float] = (0, 1)
     """The part of the source that "tf_crop_and_resize" takes."""
+    places: Array | None = None
+    """Where in the source each element of the result lies, if the format has a rule of its own."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def resize(emit: Emitter, x: Value, stretches: Mapping[int, Stretch], how: Sampl
         require(stretch.size > 0 and size > 0, f"it resizes {size} elements to {stretch.size}")
         scale = np.float32(stretch.scale or np.float32(stretch.size) / np.float32(size))
         require(scale > 0, f"its scale {scale} is not positive")
-        if (stretch.size, scale, stretch.region) == (size, 1, (0, 1)):
+        is_same = (stretch.size, scale, stretch.region) == (size, 1, (0, 1))
+        if is_same and (stretch.places is None or (stretch.places == np.arange(size)).all()):
             continue
         width = 1 / float(scale) if how.antialias and scale < 1 else 1
         emit.reserve([stretch.size, 2 * math.ceil(_RADIUS[how.mode] * width)], "float64")
@@ -96,6 +99,8 @@ def cubic_polynomials(a: float) -> tuple[list[float], list[float]]:
 
 def _places(rule: Coordinates, size: int, stretch: Stretch, scale: np.float32) -> Array:
     """Where in the source each element of the result lies."""
+    if stretch.places is not None:
+        return stretch.places
     count = stretch.size
     steps = np.arange(count, dtype="float32")
     start, end = np.array(stretch.region, "float32")
