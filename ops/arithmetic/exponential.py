@@ -127,7 +127,9 @@ def _reduced(x: Expr, finish: Callable[[Expr, Expr], Expr]) -> Expr:
     def of(x: Expr) -> Expr:
         rounded = x + _ROUNDER
         power = float_of(bits_of(rounded) << _MANTISSA_BITS)
-        return let(x - (rounded - _ROUNDER), lambda f: finish(power, f))
+        # Without the trip through bits TVM proves f to be 0, and aborts if it is within a `Bind`.
+        nearest = float_of(bits_of(rounded)) - _ROUNDER
+        return let(x - nearest, lambda f: finish(power, f))
 
     return let(x, of)
 

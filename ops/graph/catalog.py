@@ -21,6 +21,7 @@ from tvm_acl.ops.elementwise.elementwise import Elementwise
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
+from tvm_acl.ops.matmul.matmul import MatMul
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
 from tvm_acl.ops.movement.concatenate import Concatenate
 from tvm_acl.ops.movement.gather import Gather
@@ -30,6 +31,7 @@ from tvm_acl.ops.movement.resize import Resize
 from tvm_acl.ops.movement.slice import Slice
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.ops.operator import Operator
+from tvm_acl.ops.rowwise.attention import Attention
 from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
@@ -53,11 +55,13 @@ _KINDS: tuple[type[Operator], ...] = (
     Resize,
     GEMM,
     GEMMLowp,
+    MatMul,
     FullyConnected,
     GEMMConvolution,
     DepthwiseConvolution,
     Pooling,
     Softmax,
+    Attention,
     Add,
     Activation,
     Elementwise,

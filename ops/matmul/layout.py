@@ -23,6 +23,13 @@ class Extents(NamedTuple):
         return self.segments * self.depth
 
 
+class Transposed(NamedTuple):
+    """The operands in which it is a column's elements that are adjacent, rather than a row's."""
+
+    lhs: bool = False
+    rhs: bool = False
+
+
 class Unit(NamedTuple):
     """The small product that one instruction adds to one vector of sums."""
 
@@ -66,6 +73,8 @@ class Tiling:
     """Keep a sum for each element of a unit's depth, and fold them at the end. For few columns."""
     panel: int = 0
     """The columns in a panel of the packed right operand, if a tile is to span several."""
+    zero_row: bool = False
+    """Let a spare row of the tile find what the left operand's zero point adds. For few rows."""
 
     def __post_init__(self) -> None:
         unit = parse.integers("unit", self.unit, 1)

@@ -11,6 +11,8 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.indexing import Element, at, unravel
 from tvm_acl.ops.matmul.layout import Extents
 
+Axes = tuple[int, ...]
+
 
 def split_matrix(info: TensorInfo) -> tuple[tuple[int, ...], int, int]:
     """Batch axes, rows and columns. A vector is one row."""
@@ -59,15 +61,20 @@ class Matrices:
         batches, rows = math.prod(self.batch_axes), math.prod(self.row_axes)
         return Extents(batches, rows, self.columns, self.depth)
 
-    def by_row(self, tensor: te.Tensor) -> Element:
+    def by_row(self, tensor: te.Tensor, axes: Axes = ()) -> Element:
         """`(b, i, x)` into `a`, or into anything that broadcasts to the result."""
-        return lambda b, i, x: at(
-            tensor, *unravel(b, self.batch_axes), *unravel(i, self.row_axes), x
-        )
+        seen = _transposed(tensor, axes)
+        return lambda b, i, x: seen(*unravel(b, self.batch_axes), *unravel(i, self.row_axes), x)
 
-    def lhs(self, a: te.Tensor) -> Element:
-        return lambda b, i, _, k: self.by_row(a)(b, i, k)
+    def lhs(self, a: te.Tensor, axes: Axes = ()) -> Element:
+        return lambda b, i, _, k: self.by_row(a, axes)(b, i, k)
 
-    def rhs(self, tensor: te.Tensor) -> Element:
-        shared = [0] * (len(self.row_axes) - 1)
-        return lambda b, _, k, j: at(tensor, *unravel(b, self.batch_axes), *shared, k, j)
+    def rhs(self, tensor: te.Tensor, axes: Axes = ()) -> Element:
+        seen, shared = _transposed(tensor, axes), [0] * (len(self.row_axes) - 1)
+        return lambda b, _, k, j: seen(*unravel(b, self.batch_axes), *shared, k, j)
+
+
+def _transposed(tensor: te.Tensor, axes: Axes) -> Element:
+    """Indexed as NumPy broadcasts. Without `axes`, the tensor as it is."""
+    places = [axes.index(axis) - len(axes) for axis in range(len(axes))]
+    return lambda *indices: at(tensor, *([indices[n] for n in places] or indices))

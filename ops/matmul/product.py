@@ -6,6 +6,7 @@ element and in what they do with a sum.
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -276,11 +277,13 @@ def matrices_as(
     extents: Extents,
     element: Element,
     blocks: ProductBlocks = BLOCKS,
+    axes: Sequence[int] = (),
 ) -> te.Tensor:
     """A tensor that holds `element(b, i, j)` in row-major order, with `j` as its last axis.
 
     The block "result" has the loops (batch, row, column). The block `name` only renames its
-    elements, so a schedule folds that one away with `reverse_compute_inline`.
+    elements, so a schedule folds that one away with `reverse_compute_inline`. If `axes` are
+    given, the tensor is transposed by them, and `shape` is what it would be otherwise.
     """
     result = stage(blocks.result, extents[:3], element)
     batch_axes, row_axes = _axes_of(shape, extents)
@@ -289,7 +292,9 @@ def matrices_as(
         batch, row = indices[: len(batch_axes)], indices[len(batch_axes) : -1]
         return result(ravel(batch, batch_axes), ravel(row, row_axes), indices[-1])
 
-    return stage(name, shape, renamed)
+    places = sorted(range(len(shape)), key=lambda n: axes[n] if axes else n)
+    stored = [shape[axis] for axis in axes] or shape
+    return stage(name, stored, lambda *indices: renamed(*(indices[n] for n in places)))
 
 
 def place_in(shape: tuple[int, ...], extents: Extents, b: Expr, i: Expr, j: Expr) -> list[Expr]:

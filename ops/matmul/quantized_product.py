@@ -7,8 +7,14 @@ point `z` moves with it. Then, over the K real terms,
 
 The last two terms and the bias depend on the column alone, and constant weights make them constant.
 The second depends on the row alone, and symmetric weights make it zero. The sums start from both.
+
+Summing the columns of a variable `b` takes longer than multiplying it by a few rows. Then one more
+row is multiplied instead, of real zeros: every `a` in it is `za`, and its sums are those two terms.
+
 Partial results may wrap around, harmlessly: the operator has checked that the true one fits.
 """
+
+import dataclasses
 
 from tvm import te, tirx
 
@@ -39,10 +45,27 @@ def recoded_zero(info: TensorInfo, storage: str) -> int:
     return {"int8": zero_point - 128, "uint8": zero_point + 128}.get(storage, 0)
 
 
-def with_offsets(
+def centred_sums(
+    product: Product, za: int, zb: int, bias: Element | None, tiling: Tiling | None
+) -> Element:
+    """`sum (a - za) * (b - zb) + bias`, from the product of recoded operands."""
+    if not (tiling and tiling.zero_row):
+        return _with_offsets(product, za, zb, bias, tiling).sums("int32", tiling)
+    extents, zero = product.extents, tirx.const(za, tiling.lhs_type)
+    last = extents.rows
+
+    def lhs(b: Expr, i: Expr, *depth: Expr) -> Expr:
+        return tirx.if_then_else(i < last, product.lhs(b, i, *depth), zero)
+
+    taller = dataclasses.replace(product, extents=extents._replace(rows=last + 1), lhs=lhs)
+    sums = _with_offsets(taller, 0, zb, None, tiling).sums("int32", tiling)
+    added = per_column(product.blocks.start, extents, tiling, bias) if bias else lambda *_: 0
+    return lambda b, i, j: sums(b, i, j) - sums(b, last, j) + added(b, j)
+
+
+def _with_offsets(
     product: Product, za: int, zb: int, bias: Element | None, tiling: Tiling | None
 ) -> Product:
-    """The product of recoded operands, started so that it sums `(a - za) * (b - zb) + bias`."""
     extents = product.extents
     terms: list[Element] = []
     if za or bias:
@@ -69,6 +92,7 @@ def with_offsets(
 
 def requantized(
     product: Product,
+    sums: Element,
     tiling: Tiling | None,
     parameters: Requantization,
     tables: Tensors,
@@ -76,7 +100,7 @@ def requantized(
     dst: TensorInfo,
 ) -> Element:
     """`channel(b, j)` is the entry of a per-channel table. The block "scaled" has 32-bit lanes."""
-    extents, sums = product.extents, product.sums("int32", tiling)
+    extents = product.extents
     by_column = {
         name: per_column(
             product.blocks.by_column[name],

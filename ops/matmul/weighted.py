@@ -20,7 +20,7 @@ from tvm_acl.ops.function import Function
 from tvm_acl.ops.indexing import Element, Expr, at
 from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.product import Product, per_column, place_in
-from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero, requantized, with_offsets
+from tvm_acl.ops.matmul.quantized_product import centred_sums, recode, recoded_zero, requantized
 from tvm_acl.ops.operator import Tensors
 
 
@@ -91,7 +91,7 @@ class Weighted(Activated):
             require(usable, "the scales give no usable multiplier")
 
 
-class WeightedProduct(Weighted, Function):
+class ProductLayer(Weighted):
     """A layer on the GEMM core."""
 
     @property
@@ -126,10 +126,9 @@ class WeightedProduct(Weighted, Function):
         rhs_type, stored = tiling.rhs_type if tiling else "int32", product.rhs
         product = dataclasses.replace(product, rhs=lambda *x: recode(stored(*x), weights, rhs_type))
         zeros = recoded_zero(src, self._lhs_type(tiling)), recoded_zero(weights, rhs_type)
-        product = with_offsets(product, *zeros, bias, tiling)
-        if self.requantization:
-            return requantized(product, tiling, self.requantization, tensors, channel, self.dst)
-        sums = product.sums("int32", tiling)
+        sums = centred_sums(product, *zeros, bias, tiling)
+        if stage := self.requantization:
+            return requantized(product, sums, tiling, stage, tensors, channel, self.dst)
         return self._activated(sums, tensors) if self.dst.dtype.is_quantized else sums
 
     def _activated(self, sums: Element, tensors: Tensors) -> Element:
@@ -141,6 +140,10 @@ class WeightedProduct(Weighted, Function):
 
     def _recoded(self, element: Element, tiling: Tiling | None) -> Element:
         return lambda *indices: recode(element(*indices), self.factors[0], self._lhs_type(tiling))
+
+
+class WeightedProduct(ProductLayer, Function):
+    """One that ACL also runs as a pipeline of its classic kernels."""
 
 
 def _largest_magnitude(info: TensorInfo) -> int:

@@ -12,11 +12,13 @@ from tvm_acl.ops.graph.fallback import Fallback
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
+from tvm_acl.ops.matmul.matmul import MatMul
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
 from tvm_acl.ops.movement.gather import Gather
 from tvm_acl.ops.movement.rearrangement import Rearrangement
 from tvm_acl.ops.movement.resize import Resize
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
+from tvm_acl.ops.rowwise.attention import Attention
 from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
@@ -41,7 +43,7 @@ from tvm_acl.schedules.cpu.movement import (
     resize,
     space_to_batch,
 )
-from tvm_acl.schedules.cpu.rowwise import softmax
+from tvm_acl.schedules.cpu.rowwise import attention, softmax
 from tvm_acl.schedules.cpu.sliding import (
     depthwise_convolution,
     gemm_convolution,
@@ -64,10 +66,12 @@ SCHEDULES: dict[type, Schedules] = {
     Resize: Schedules(resize.DEFAULT),
     GEMM: Schedules(product.DEFAULT, PIPELINE),
     GEMMLowp: Schedules(product.DEFAULT, PIPELINE),
+    MatMul: Schedules(product.DEFAULT),
     FullyConnected: Schedules(product.DEFAULT, PIPELINE),
     GEMMConvolution: Schedules(gemm_convolution.DEFAULT, PIPELINE),
     DepthwiseConvolution: Schedules(depthwise_convolution.DEFAULT),
     Pooling: Schedules(pooling.DEFAULT),
+    Attention: Schedules(attention.DEFAULT),
     Softmax: Schedules(softmax.DEFAULT, softmax.ACL),
     Pointwise: Schedules(pointwise.DEFAULT),
     Fallback: Schedules(fallback.DEFAULT),

@@ -11,6 +11,7 @@ from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
+from tvm_acl.ops.matmul.matmul import MatMul
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.ops.operator import Operator
@@ -47,6 +48,7 @@ SCHEDULES: dict[type, Schedules] = {
     BatchToSpace: Schedules(batch_to_space.DEFAULT, batch_to_space.ACL),
     GEMM: Schedules(product.DEFAULT, PIPELINE),
     GEMMLowp: Schedules(product.DEFAULT, PIPELINE),
+    MatMul: Schedules(product.DEFAULT),
     FullyConnected: Schedules(product.DEFAULT, PIPELINE),
     GEMMConvolution: Schedules(product.DEFAULT, PIPELINE),
     DepthwiseConvolution: Schedules(by_vector.DEPTHWISE),

@@ -113,6 +113,16 @@ _FORGETFUL = {
         "a",
         np.s_[:, -16:],
     ),
+    "matmul-f16": (
+        acl.MatMul(TensorInfo((DEEP, 4), "f16"), TensorInfo((DEEP, 8), "f16"), transpose_a=True),
+        "a",
+        np.s_[-16:],
+    ),
+    "attention-f16": (
+        acl.Attention(*(TensorInfo((1, 2, n, 8), "f16") for n in (4, DEEP, DEEP))),
+        "value",
+        np.s_[:, :, -1],
+    ),
     "fully_connected-f16": (
         acl.FullyConnected(TensorInfo((1, DEEP), "f16"), TensorInfo((32, DEEP), "f16")),
         "src",

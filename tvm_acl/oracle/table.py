@@ -19,10 +19,10 @@ from tvm_acl.oracle.classic import (
 from tvm_acl.oracle.elementwise import add, epilogue, pointwise
 from tvm_acl.oracle.elementwise.epilogue import Estimate
 from tvm_acl.oracle.graph import fallback
-from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp
+from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp, matmul
 from tvm_acl.oracle.movement import batch_to_space, gather, rearrangements, resize, space_to_batch
 from tvm_acl.oracle.numerics import Tolerance
-from tvm_acl.oracle.rowwise import softmax
+from tvm_acl.oracle.rowwise import attention, softmax
 from tvm_acl.oracle.sliding import depthwise_convolution, gemm_convolution, pooling
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ ORACLES = {
     "resize": Oracle(resize.reference, resize.tolerance),
     "gemm": _activated(Oracle(gemm.reference, gemm.tolerance)),
     "gemmlowp": _activated(Oracle(gemmlowp.reference)),
+    "matmul": _activated(Oracle(matmul.reference, matmul.tolerance)),
     "fully_connected": _activated(Oracle(fully_connected.reference, fully_connected.tolerance)),
     "gemm_convolution": _activated(Oracle(gemm_convolution.reference, gemm_convolution.tolerance)),
     "depthwise_convolution": _activated(
@@ -91,6 +92,7 @@ ORACLES = {
     ),
     "pooling": Oracle(pooling.reference, pooling.tolerance, pooling.sample),
     "softmax": Oracle(softmax.reference, softmax.tolerance, softmax.sample),
+    "attention": Oracle(attention.reference, attention.tolerance, attention.sample),
     "add": Oracle(add.reference, add.tolerance),
     "activation": _POINTWISE,
     "elementwise": _POINTWISE,

@@ -27,6 +27,7 @@ from tvm_acl.ops.matmul.product import ProductBlocks, ProductOperator
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction, intrinsic
 from tvm_acl.schedules.cpu.matmul import product_knobs
+from tvm_acl.schedules.cpu.matmul.packing import needs_shuffles, shuffle_rhs
 from tvm_acl.schedules.cpu.matmul.product_knobs import ProductKnobs
 from tvm_acl.schedules.schedule import Schedule
 from tvm_acl.schedules.steps import Block, Loop, extent, pack, vectorize_tile
@@ -37,7 +38,9 @@ def schedule_product(
 ) -> None:
     tiling = product_knobs.tiling_of(op, target, knobs)
     instruction = product_knobs.instruction_of(op, target, knobs)
-    schedule_core(sch, isa_of(target), instruction, tiling, knobs, "dst")
+    isa, (lhs, rhs) = isa_of(target), product_knobs.transposed(op)
+    interleaved = lhs and isa.by_lane and tiling.step_depth == 1 and tiling.rows % 4 == 0
+    schedule_core(sch, isa, instruction, tiling, knobs, "dst", interleaved, rhs_transposed=rhs)
 
 
 def schedule_core(
@@ -49,11 +52,13 @@ def schedule_core(
     output: str | None,
     interleaved: bool = False,
     prefix: str = "",
+    rhs_transposed: bool = False,
 ) -> None:
     """Schedule the product whose blocks have this `prefix`.
 
     `output` is any block that renames its result. If `interleaved`, it is the rows of the left
-    operand that are adjacent in memory, rather than its depth.
+    operand that are adjacent in memory, rather than its depth. If `rhs_transposed`, it is the depth
+    of the right operand, rather than its columns.
     """
     blocks = ProductBlocks.within(sch.mod, prefix)
     if output:
@@ -90,14 +95,19 @@ def schedule_core(
             )
             _load_lhs(sch, loaded, step, tiling, interleaved)
         _load_lhs(sch, blocks.lhs, panel if knobs.pack_lhs else step, tiling, interleaved)
-    _load_rhs(
-        sch, blocks, {"ahead": None, "by_block": rhs_home, "never": unit}[knobs.pack_rhs], tiling
-    )
-    _prepare_offsets(sch, blocks, isa, rows)
+    ahead = knobs.pack_rhs == "ahead"
+    if not ahead:
+        pack(sch, blocks.rhs, rhs_home if knobs.pack_rhs == "by_block" else unit)
+    shuffled = not ahead and needs_shuffles(tiling, rhs_transposed)
+    if not shuffled:
+        _copy_rhs(sch, blocks, tiling)
+    _prepare_offsets(sch, blocks, isa, rows, by_depth=rhs_transposed and not ahead)
 
     _use_instruction(sch, blocks, instruction, segment)
     if tiling.depth_block:
         sch.decompose_reduction(blocks.total, first_block)
+    if shuffled:
+        shuffle_rhs(sch, blocks.rhs, isa, tiling, rhs_transposed)
 
 
 DEFAULT = Schedule(
@@ -211,10 +221,8 @@ def _copy_lhs_rows(sch: s_tir.Schedule, blocks: ProductBlocks, panel: Loop, lane
     sch.vectorize(sch.split(sch.fuse(step, g, d), [None, lanes])[1])
 
 
-def _load_rhs(
-    sch: s_tir.Schedule, blocks: ProductBlocks, home: Loop | None, tiling: Tiling
-) -> None:
-    *_, column, d = sch.get_loops(blocks.rhs) if home is None else pack(sch, blocks.rhs, home)
+def _copy_rhs(sch: s_tir.Schedule, blocks: ProductBlocks, tiling: Tiling) -> None:
+    *_, column, d = sch.get_loops(blocks.rhs)
     if tiling.along_depth:
         vectorize_tile(sch, [column, d], tiling.unit.depth)
     elif tiling.unit.depth == 1:
@@ -222,11 +230,16 @@ def _load_rhs(
         vectorize_tile(sch, [column], tiling.unit.columns)
 
 
-def _prepare_offsets(sch: s_tir.Schedule, blocks: ProductBlocks, isa: Isa, rows: Loop) -> None:
-    """The sums that zero points call for. Those of rows are made when their panel is at hand."""
+def _prepare_offsets(
+    sch: s_tir.Schedule, blocks: ProductBlocks, isa: Isa, rows: Loop, by_depth: bool
+) -> None:
+    """The sums that zero points call for. Those of rows are made when their panel is at hand.
+
+    LLVM finds the vectors of a sum over adjacent bytes: a row's, or if `by_depth`, a column's.
+    """
     if blocks.row_sums:
         pack(sch, blocks.row_sums, rows)
-    if blocks.column_sums:
+    if blocks.column_sums and not by_depth:
         _, column, *depth = sch.get_loops(blocks.column_sums)
         group, lane = sch.split(column, [None, isa.lanes("int8")])
         sch.reorder(group, *depth, lane)

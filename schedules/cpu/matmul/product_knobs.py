@@ -1,6 +1,7 @@
 """The knobs of the GEMM core, their defaults, and the space that tuning searches."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -13,10 +14,13 @@ from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.matmul.gemm import GEMM
+from tvm_acl.ops.matmul.gemmlowp import GEMMLowp
+from tvm_acl.ops.matmul.layout import Extents, Tiling, Transposed
+from tvm_acl.ops.matmul.matmul import MatMul
 from tvm_acl.ops.matmul.product import ProductOperator
 from tvm_acl.ops.matmul.quantized_product import recoded_zero
-from tvm_acl.schedules.common.long_sums import depth_block
+from tvm_acl.schedules.common.long_sums import SINGLE_TERMS, depth_block
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
 from tvm_acl.schedules.cpu.matmul.tiles import ranked_tiles
@@ -25,6 +29,9 @@ from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
 _MAX_TILE = 1024
 _FAR_BYTES = 10
 """What the last level of cache delivers in one issue slot."""
+_SUMMING = 6
+"""The issue slots that widen a vector of bytes, and add it to 32-bit sums."""
+_FEW_ROWS = 8
 
 PackRhs = Literal["ahead", "by_block", "never"]
 Shared = Literal["rows", "columns", "batches"]
@@ -56,6 +63,13 @@ def operands(op: ProductOperator) -> tuple[TensorInfo, TensorInfo]:
     return lhs, rhs
 
 
+def transposed(op: ProductOperator) -> Transposed:
+    """A layer's weights have a row for each output."""
+    if isinstance(op, MatMul):
+        return op.transposed
+    return Transposed(rhs=not isinstance(op, GEMM | GEMMLowp))
+
+
 def usable_instructions(op: ProductOperator, target: Target) -> dict[str, Instruction]:
     dtype = operands(op)[0].dtype
     sums = {DataType.F32: ["float32"], DataType.F16: ["float16", "float32"]}.get(dtype, ["int32"])
@@ -83,13 +97,19 @@ def tiling_of(op: ProductOperator, target: Target, knobs: ProductKnobs) -> Tilin
         require(getattr(knobs, name) in choices, f"knob {name} must be one of {choices}")
     require(not knobs.panel or knobs.pack_rhs == "ahead", "knob panel needs pack_rhs = 'ahead'")
     step = step_of(isa_of(target), instruction, op.extents)
+    if transposed(op).lhs and unit.depth == 1:
+        step = 1
     types = instruction.lhs_type, instruction.rhs_type, instruction.sum_type
     spread = isa_of(target).by_lane and op.extents.rows > tile[0] > 1
     if instruction.along_depth:
         return Tiling(tile[0], tile[1], unit, *types, along_depth=True, panel=knobs.panel)
     tiling = Tiling(tile[0], tile[1], unit, *types, step, spread_start=spread, panel=knobs.panel)
     return dataclasses.replace(
-        tiling, depth_block=depth_block(op.extents, tiling, knobs.block_depth)
+        tiling,
+        depth_block=depth_block(op.extents, tiling, knobs.block_depth),
+        zero_row=knobs.pack_rhs != "ahead"
+        and tile[0] > op.extents.rows
+        and _sums_columns(op, instruction),
     )
 
 
@@ -137,19 +157,45 @@ def _candidates(
     job: Job[ProductOperator], instructions: Sequence[Instruction] = ()
 ) -> list[tuple[float, Instruction, tuple[int, int]]]:
     """Of these instructions, or else of all that suit the job; cheapest first."""
-    isa, extents = isa_of(job.target), job.op.extents
+    op = job.op
     costed = [
-        (cost + _recoding_cost(job.op, each) + _fetching_cost(extents, each), each, tile)
+        (cost + _recoding_cost(op, each) + _fetching_cost(op.extents, each), each, tile)
         for each in instructions or _suitable_instructions(job)
-        for cost, tile in ranked_tiles(isa, each, extents, step_of(isa, each, extents))
+        for cost, tile in _costed_tiles(job, each)
     ]
     return sorted(costed, key=lambda entry: entry[0])
+
+
+def _costed_tiles(
+    job: Job[ProductOperator], instruction: Instruction
+) -> list[tuple[float, tuple[int, int]]]:
+    """With the work on a variable right operand: packing it, and summing its columns."""
+    isa, extents = isa_of(job.target), job.op.extents
+    step = step_of(isa, instruction, extents)
+    tiles = ranked_tiles(isa, instruction, extents, step)
+    if _fixed_rhs(job):
+        return tiles
+    vectors = extents.columns * extents.terms / isa.lanes(instruction.rhs_type)
+    if _sums_columns(job.op, instruction):
+        taller = ranked_tiles(isa, instruction, extents._replace(rows=extents.rows + 1), step)
+        tiles = [(cost + vectors * _SUMMING, x) for cost, x in tiles if x[0] <= extents.rows]
+        tiles += [(cost, x) for cost, x in taller if x[0] > extents.rows]
+    zips = 2 if transposed(job.op).rhs else math.log2(instruction.unit.depth)
+    return [(cost + vectors * zips * (not instruction.along_depth), x) for cost, x in tiles]
+
+
+def _sums_columns(op: ProductOperator, instruction: Instruction) -> bool:
+    """Is the left operand left with a zero point?"""
+    lhs, _ = operands(op)
+    return lhs.dtype.is_quantized and recoded_zero(lhs, instruction.lhs_type) != 0
 
 
 def _suitable_instructions(job: Job[ProductOperator]) -> list[Instruction]:
     """Along the depth, a right operand of several columns must be transposed, and has no blocks."""
     columns, terms = job.op.extents.columns, job.op.extents.terms
     narrow = columns == 1 or (_fixed_rhs(job) and columns * terms * 4 <= job.target.caches.l2 // 2)
+    in_place = transposed(job.op).rhs and not _fixed_rhs(job) and terms <= SINGLE_TERMS
+    narrow |= in_place and job.op.extents.rows <= _FEW_ROWS
     usable = usable_instructions(job.op, job.target).values()
     return [each for each in usable if narrow or not each.along_depth]
 
@@ -183,7 +229,8 @@ def _around(
     if _fixed_rhs(job):
         pack_rhs: PackRhs = "ahead"
     else:
-        pack_rhs = "by_block" if row_tiles > 2 else "never"
+        across = transposed(job.op).rhs and not instruction.along_depth
+        pack_rhs = "by_block" if row_tiles > 2 or across else "never"
 
     # A panel of the left operand stays in L1 while a block of the right one streams from L2.
     fits = extents.terms * rows * size <= l1 and extents.terms * columns * size <= l2 // 4
@@ -203,7 +250,8 @@ def _around(
     # A copy pays where loading in place takes arithmetic, and several tiles would repeat it.
     step_depth = step_of(isa, instruction, extents) * instruction.unit.depth
     recoded = instruction.lhs_type != operands(job.op)[0].dtype.storage
-    awkward = instruction.unit.rows > 1 or (recoded and not job.op.recodes_lhs)
+    gathered = transposed(job.op).lhs and instruction.unit.depth > 1
+    awkward = instruction.unit.rows > 1 or gathered or (recoded and not job.op.recodes_lhs)
     repeated = block_columns > columns or not isa.by_lane
     pack_lhs = awkward and repeated and held * rows * size <= l2
     # LLVM regroups unrolled additions that are not fused with their products, and then spills.

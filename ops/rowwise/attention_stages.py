@@ -1,0 +1,287 @@
+"""Attention as a tensor expression: two products on the GEMM core, and a running softmax.
+
+Both products are transposed, so that each query is a *column*, and has a lane to itself:
+
+    scores[key, column]    = sum over depth of  K[key, depth] * queries[depth, column]
+    weights[key, column]   = exp(scores - top),  with top the column's greatest score
+    mixed[feature, column] = sum over keys of  V[key, feature] * weights[key, column]
+
+So keys and values are left operands, which are read where they lie; the weights are born packed;
+and nothing is reduced across lanes. Heads that share their keys are just more columns.
+
+The keys are taken in blocks. Each gives its own `top`, and sums that are relative to that. Those
+join the running sums, after whichever side has the lower `top` is scaled down to the other's.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from tvm import te, tirx
+
+from tvm_acl.core.arithmetic import ceil_div, round_up
+from tvm_acl.core.parse import FLOAT32_MAX
+from tvm_acl.ops.arithmetic import exponential
+from tvm_acl.ops.arithmetic.primitives import at_least, kept_product
+from tvm_acl.ops.blocks import Blocks
+from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unravel
+from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.matmul.product import Product, ProductBlocks
+from tvm_acl.ops.operator import Tensors
+
+if TYPE_CHECKING:
+    from tvm_acl.ops.rowwise.attention import Attention
+
+AXES = "BHLD"
+_LOG2_E = math.log2(math.e)
+
+
+class Sizes(NamedTuple):
+    batch: int
+    heads: int
+    """Of keys and values."""
+    group: int
+    """The heads of queries that share each of those."""
+    queries: int
+    keys: int
+    depth: int
+    features: int
+    """The depth of a value."""
+
+    @property
+    def columns(self) -> int:
+        return self.group * self.queries
+
+
+@dataclass(frozen=True)
+class AttentionLayout:
+    key_blocks: int = 1
+    scoring: Tiling | None = None
+    mixing: Tiling | None = None
+    lanes: int = 1
+    """Columns of zeros fill the last vector."""
+
+    def block_keys(self, sizes: Sizes) -> int:
+        return ceil_div(sizes.keys, self.key_blocks)
+
+    def first_key(self, sizes: Sizes, block: Expr) -> Expr:
+        """Blocks are evenly spread and none passes the end, so some overlap the next by one key."""
+        each, spare = divmod(sizes.keys, self.key_blocks)
+        return block * each + block * spare // self.key_blocks
+
+    def products(self, sizes: Sizes) -> tuple[Extents, Extents]:
+        """Each has a batch for every block of keys, of every head."""
+        batches, keys = sizes.batch * sizes.heads * self.key_blocks, self.block_keys(sizes)
+        columns = round_up(sizes.columns, self.lanes)
+        scoring = Extents(batches, keys, columns, sizes.depth)
+        return scoring, Extents(batches, sizes.features, columns, keys)
+
+
+@dataclass(frozen=True)
+class AttentionBlocks(Blocks):
+    queries: str
+    """Scaled and transposed."""
+    reach: str
+    """If causal: the last key that each column sees."""
+    bias: str
+    """A mask that differs between columns, transposed."""
+    top: str
+    weights: str
+    total: str
+    running: str
+    """With several blocks of keys: the sums so far."""
+    normaliser: str
+    result: str
+
+
+BLOCKS = AttentionBlocks.named()
+SCORING, MIXING = "scoring_", "mixing_"
+"""The prefixes of the two products' blocks."""
+
+
+class Stages:
+    """`head` counts the heads of keys through the whole batch, and `part` their blocks."""
+
+    def __init__(self, op: "Attention", tensors: Tensors, layout: AttentionLayout | None) -> None:
+        self.op, self.tensors, self.sizes = op, tensors, op.sizes
+        self.layout = layout or AttentionLayout()
+        self.scoring, self.mixing = self.layout.products(self.sizes)
+        self.heads, self.columns = self.sizes.batch * self.sizes.heads, self.scoring.columns
+        # Scores are powers of 2, unless a mask brings values that might overflow on the way there.
+        natural = op.fill is not None or (op.mask is not None and op.mask.dtype.is_float)
+        self.to_score, self.to_exponent = (1, _LOG2_E) if natural else (_LOG2_E, 1)
+
+    def define(self, name: str) -> te.Tensor:
+        sizes = self.sizes
+        mixed, total = self._sums()
+
+        def reciprocal(head: Expr, column: Expr) -> Expr:
+            """A total is at least 1, unless every key is hidden."""
+            blind = _single(0 if self.op.blind == "zero" else math.nan)
+            return tirx.Select(tirx.EQ(total(head, column), 0.0), blind, 1 / total(head, column))
+
+        normaliser = stage(BLOCKS.normaliser, (self.heads, self.columns), reciprocal)
+
+        def finished(head: Expr, column: Expr, feature: Expr) -> Expr:
+            value = mixed(head, feature, column) * normaliser(head, column)
+            return value.astype(self.op.dst.dtype.storage)
+
+        result = stage(BLOCKS.result, (self.heads, sizes.columns, sizes.features), finished)
+
+        def renamed(*indices: Expr) -> Expr:
+            batch, head, query, feature = (indices[self.op.orders["dst"].index(x)] for x in AXES)
+            shared, member = unravel(head, (sizes.heads, sizes.group))
+            column = ravel((query, member), (sizes.queries, sizes.group))
+            return result(ravel((batch, shared), sizes[:2]), column, feature)
+
+        return stage(name, self.op.dst.shape, renamed, rank=4)
+
+    def _sums(self) -> tuple[Element, Element]:
+        """Over all keys: the weighted values, and the weights."""
+        scores = self._scores()
+        top = self._over_keys(BLOCKS.top, _greatest, scores)
+        weights = stage(
+            BLOCKS.weights,
+            self.scoring[:3],
+            lambda part, k, column: self._weight(scores(part, k, column) - top(part, column)),
+        )
+        total = self._over_keys(BLOCKS.total, te.sum, weights)
+        product = Product(
+            self.mixing,
+            lambda part, feature, _, k: self._by_key("value", part, k, feature),
+            lambda part, _, k, column: weights(part, k, column),
+            blocks=ProductBlocks.named(MIXING),
+        )
+        mixed = stage(
+            product.blocks.result, self.mixing[:3], product.sums("float32", self.layout.mixing)
+        )
+        if self.layout.key_blocks == 1:
+            return mixed, total
+        running = self._running(top, mixed, total)
+        return running, lambda head, column: running(head, self.sizes.features, column)
+
+    def _scores(self) -> te.Tensor:
+        factor = min(max(self.op.scale * self.to_score, -FLOAT32_MAX), FLOAT32_MAX)
+
+        def query(head: Expr, d: Expr, column: Expr) -> Expr:
+            value = self._read("query", *self._query_at(head, column), d)
+            return self._if_real(column, kept_product(value, factor))
+
+        queries = stage(BLOCKS.queries, (self.heads, self.sizes.depth, self.columns), query)
+        product = Product(
+            self.scoring,
+            lambda part, k, _, d: self._by_key("key", part, k, d),
+            lambda part, _, d, column: queries(part // self.layout.key_blocks, d, column),
+            blocks=ProductBlocks.named(SCORING),
+        )
+        scores = product.sums("float32", self.layout.scoring)
+        for hide in (self._masked, self._causal, self._unrepeated):
+            scores = hide(scores)
+        return stage(product.blocks.result, self.scoring[:3], scores)
+
+    def _masked(self, scores: Element) -> Element:
+        mask = self.op.mask
+        if mask is None:
+            return scores
+
+        def given(part: Expr, k: Expr, column: Expr) -> Expr:
+            head, key = self._key_at(part, k)
+            return at(self.tensors["mask"], *self._query_at(head, column), key).astype("float32")
+
+        bias: Element = given
+        heads, queries = (1, 1, *mask.shape)[-3:-1]
+        if queries > 1 or (heads > 1 and self.sizes.group > 1):
+            bias = stage(BLOCKS.bias, self.scoring[:3], lambda *x: self._if_real(x[2], given(*x)))
+        if mask.dtype.is_float:
+            return lambda *x: scores(*x) + bias(*x)
+        fill = _single(-math.inf if self.op.fill is None else self.op.fill)
+        return lambda *x: tirx.Select(tirx.EQ(bias(*x), 0.0), fill, scores(*x))
+
+    def _causal(self, scores: Element) -> Element:
+        if not self.op.causal:
+            return scores
+        reach = stage(
+            BLOCKS.reach,
+            (self.columns,),
+            lambda column: self._query_at(0, column)[2] + tirx.const(self.op.past, "int32"),
+        )
+        return lambda part, k, column: _hidden(
+            self._key_at(part, k)[1] > reach(column), scores(part, k, column)
+        )
+
+    def _unrepeated(self, scores: Element) -> Element:
+        """A key that two blocks have counts in the second."""
+        layout, sizes = self.layout, self.sizes
+        if sizes.keys % layout.key_blocks == 0:
+            return scores
+        last = layout.block_keys(sizes) - 1
+
+        def element(part: Expr, k: Expr, column: Expr) -> Expr:
+            following = layout.first_key(sizes, part % layout.key_blocks + 1)
+            repeated = tirx.And(k >= last, tirx.EQ(self._key_at(part, last)[1], following))
+            return _hidden(repeated, scores(part, k, column))
+
+        return element
+
+    def _running(self, top: te.Tensor, mixed: te.Tensor, total: te.Tensor) -> te.Tensor:
+        """[head, feature, column], with the total as one more feature."""
+        blocks, features = self.layout.key_blocks, self.sizes.features
+        block = te.reduce_axis((0, blocks), "block")
+
+        def join(old: tuple[Expr, Expr], new: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
+            rises = new[0] > old[0]
+            high, low = tirx.Select(rises, new[1], old[1]), tirx.Select(rises, old[1], new[1])
+            gap = tirx.abs(new[0] - old[0]) * -1
+            return at_least(new[0], old[0]), low * self._weight(gap) + high
+
+        joined = te.comm_reducer(join, lambda *_: (_single(-FLOAT32_MAX), _single(0)))
+
+        def element(head: Expr, feature: Expr, column: Expr) -> Expr:
+            part = head * blocks + block
+            sums = tirx.if_then_else(
+                feature < features, mixed(part, feature, column), total(part, column)
+            )
+            return joined((top(part, column), sums), axis=block)
+
+        return stage(BLOCKS.running, (self.heads, features + 1, self.columns), element)[1]
+
+    def _weight(self, gap: Expr) -> Expr:
+        return exponential.exp2(at_least(gap * self.to_exponent, exponential.LEAST_EXPONENT))
+
+    def _over_keys(self, name: str, reducer: Element, tensor: te.Tensor) -> te.Tensor:
+        k = te.reduce_axis((0, self.scoring.rows), "k")
+        shape = (self.scoring.batches, self.columns)
+        return stage(name, shape, lambda part, column: reducer(tensor(part, k, column), axis=k))
+
+    def _query_at(self, head: Expr, column: Expr) -> tuple[Expr, Expr, Expr]:
+        """The batch, the head and the position of a column's query."""
+        batch, shared = unravel(head, self.sizes[:2])
+        query, member = unravel(column, (self.sizes.queries, self.sizes.group))
+        return batch, shared * self.sizes.group + member, query
+
+    def _key_at(self, part: Expr, k: Expr) -> tuple[Expr, Expr]:
+        head, block = unravel(part, (self.heads, self.layout.key_blocks))
+        return head, self.layout.first_key(self.sizes, block) + k
+
+    def _by_key(self, name: str, part: Expr, k: Expr, d: Expr) -> Expr:
+        head, key = self._key_at(part, k)
+        return self._read(name, *unravel(head, self.sizes[:2]), key, d)
+
+    def _read(self, name: str, *indices: Expr) -> Expr:
+        ordered = (indices[AXES.index(axis)] for axis in self.op.orders[name])
+        return at(self.tensors[name], *ordered).astype("float32")
+
+    def _if_real(self, column: Expr, value: Expr) -> Expr:
+        return guarded([self.columns == self.sizes.columns or column < self.sizes.columns], value)
+
+
+def _single(value: float) -> Expr:
+    return tirx.const(value, "float32")
+
+
+def _hidden(condition: Expr, score: Expr) -> Expr:
+    return tirx.Select(condition, _single(-math.inf), score)
+
+
+_greatest = te.comm_reducer(lambda x, y: at_least(x, y), lambda _: _single(-FLOAT32_MAX))
+"""Never minus infinity, so a hidden key has the weight 0. A NaN spoils through its own weight."""

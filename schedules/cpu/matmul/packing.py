@@ -1,0 +1,44 @@
+"""Packing a variable right operand whose elements must change places.
+
+Packed, each column has a unit of depth side by side, and the columns follow one another.
+"""
+
+import math
+
+import numpy as np
+from tvm import s_tir
+
+from tvm_acl.ops.matmul.layout import Tiling
+from tvm_acl.schedules.cpu.isa import Isa
+from tvm_acl.schedules.cpu.transposing import LINE_BYTES, transpose
+from tvm_acl.schedules.steps import Block, extent
+
+_MOST_LINES = 8
+
+
+def needs_shuffles(tiling: Tiling, transposed: bool) -> bool:
+    return not tiling.along_depth and (transposed or tiling.unit.depth > 1)
+
+
+def shuffle_rhs(
+    sch: s_tir.Schedule, block: Block, isa: Isa, tiling: Tiling, transposed: bool
+) -> None:
+    """If `transposed`, its depth is adjacent in memory. The block is gone afterwards."""
+    *_, unit, column, d = sch.get_loops(block)
+    size, columns = np.dtype(tiling.rhs_type).itemsize, extent(sch, column)
+    if not transposed:
+        # Zip a vector from each row of a unit.
+        run = math.gcd(columns, isa.lanes(tiling.rhs_type))
+        vectors, column = sch.split(column, [None, run])
+        sch.unroll(vectors)
+        transpose(
+            sch, column, d, store_lanes=min(run * tiling.unit.depth, isa.vector_bytes // size)
+        )
+        return
+    side = math.gcd(columns, _MOST_LINES, max(1, LINE_BYTES // (size * tiling.unit.depth)))
+    if side == 1 or extent(sch, unit) == 1:
+        sch.vectorize(d)
+        return
+    (down, unit), (across, column) = (sch.split(loop, [None, side]) for loop in (unit, column))
+    sch.reorder(across, down, unit, column)
+    transpose(sch, unit, column, d)

@@ -1,0 +1,145 @@
+"""Attention on a CPU.
+
+    for each head, and block of queries:        threads share these
+        scale and transpose the queries
+        for each block of keys:                 its keys and values stay in L2
+            for each panel of queries:          its scores stay in L1
+                scores, on the GEMM core, masked as they leave the registers
+                their maximum; the weights and their sum
+                the weighted values, on the GEMM core
+                join the running sums
+        divide by the totals, transpose, and store
+
+If causal, a panel skips the blocks of keys that none of its queries sees.
+"""
+
+from tvm import s_tir, tirx
+
+from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.core.target import Target
+from tvm_acl.ops.matmul.product import ProductBlocks
+from tvm_acl.ops.rowwise.attention import Attention
+from tvm_acl.ops.rowwise.attention_stages import MIXING, SCORING, AttentionBlocks
+from tvm_acl.schedules.cpu.isa import isa_of
+from tvm_acl.schedules.cpu.matmul.product import schedule_core
+from tvm_acl.schedules.cpu.rowwise import attention_knobs
+from tvm_acl.schedules.cpu.rowwise.attention_knobs import AttentionKnobs
+from tvm_acl.schedules.cpu.transposing import transpose_by_tiles
+from tvm_acl.schedules.schedule import Schedule
+from tvm_acl.schedules.steps import Loop, pack, share_outer, vectorize_tile
+
+
+def schedule_attention(
+    sch: s_tir.Schedule, op: Attention, target: Target, knobs: AttentionKnobs
+) -> None:
+    steps = _Steps(sch, op, target, knobs)
+    query_block = steps.share_queries()
+    key_block, panel = steps.join(query_block) if steps.blocks.running else (None, query_block)
+    steps.multiply(MIXING, panel)
+    steps.softmax(panel)
+    steps.multiply(SCORING, panel)
+    steps.transpose_operands(query_block, panel)
+    if op.causal and key_block is not None:
+        steps.skip_hidden(query_block, key_block, panel)
+
+
+DEFAULT = Schedule(
+    "default",
+    schedule_attention,
+    knobs=attention_knobs.default_knobs,
+    space=attention_knobs.knob_space,
+    layout=attention_knobs.layout_of,
+)
+
+
+class _Steps:
+    """Each places stages in a loop, last stage first."""
+
+    def __init__(
+        self, sch: s_tir.Schedule, op: Attention, target: Target, knobs: AttentionKnobs
+    ) -> None:
+        self.sch, self.op, self.target, self.knobs = sch, op, target, knobs
+        self.layout = attention_knobs.layout_of(op, target, knobs)
+        self.blocks, self.lanes = AttentionBlocks.within(sch.mod), self.layout.lanes
+        panels = ceil_div(knobs.block_queries, knobs.panel) if self.blocks.running else 1
+        self.block_width = min(panels, ceil_div(op.sizes.columns, knobs.panel)) * knobs.panel
+
+    def share_queries(self) -> Loop:
+        """Returns the loop over their blocks."""
+        sch = self.sch
+        sch.reverse_compute_inline("dst")
+        head, column, _ = sch.get_loops(self.blocks.result)
+        block, _ = sch.split(column, [None, self.block_width])
+        # Later queries see more keys, so equal shares of them are not equal work.
+        share_outer(sch, [head] if self.op.sizes.heads % 2 == 0 else [head, block])
+        self._in_vectors(pack(sch, self.blocks.normaliser, block)[-1])
+        return block
+
+    def join(self, query_block: Loop) -> tuple[Loop, Loop]:
+        """Returns the loops over the blocks of keys, and over the panels."""
+        sch = self.sch
+        _, feature, column, key_block = pack(sch, self.blocks.running, query_block)
+        panel, column = sch.split(column, [None, self.knobs.panel])
+        sch.reorder(key_block, panel, feature, column)
+        vectorize_tile(sch, [column], self.lanes)
+        sch.decompose_reduction(self.blocks.running, key_block)
+        return key_block, panel
+
+    def multiply(self, prefix: str, panel: Loop) -> None:
+        core = attention_knobs.core_of(self.op, self.target, self.knobs, prefix)
+        pack(self.sch, ProductBlocks.named(prefix).result, panel)
+        isa = isa_of(self.target)
+        schedule_core(
+            self.sch, isa, core.instruction, core.tiling, core.knobs, None, core.interleaved, prefix
+        )
+
+    def softmax(self, panel: Loop) -> None:
+        """Each weight joins the total on its way to memory."""
+        sch, blocks = self.sch, self.blocks
+        sch.compute_at(blocks.total, panel, preserve_unit_loops=True)
+        _, key, column = pack(sch, blocks.weights, panel)
+        sch.reverse_compute_at(blocks.total, key, preserve_unit_loops=True)
+        vectorize_tile(sch, [column], self.lanes)
+        vectorize_tile(sch, [sch.get_loops(blocks.total)[-2]], self.lanes)
+        sch.decompose_reduction(blocks.total, key)
+
+        _, column, key = pack(sch, blocks.top, panel)
+        key, unrolled = sch.split(key, [None, 4])
+        sch.reorder(key, unrolled, column)
+        vectorize_tile(sch, [unrolled, column], self.lanes)
+        sch.decompose_reduction(blocks.top, key)
+
+    def transpose_operands(self, query_block: Loop, panel: Loop) -> None:
+        """Between the tensors, in which depth is usually adjacent, and the columns."""
+        sch, blocks, orders = self.sch, self.blocks, self.op.orders
+        if blocks.bias:
+            pack(sch, blocks.bias, panel)
+        *_, depth, column = pack(sch, blocks.queries, query_block)
+        if orders["query"].endswith("D"):
+            transpose_by_tiles(sch, depth, column)
+        else:
+            self._in_vectors(column)
+        if blocks.bias:
+            transpose_by_tiles(sch, *sch.get_loops(blocks.bias)[-2:])
+        *_, column, feature = sch.get_loops(blocks.result)
+        if orders["dst"].endswith("D"):
+            transpose_by_tiles(sch, column, feature)
+        else:
+            sch.reorder(feature, column)
+            self._in_vectors(column)
+
+    def skip_hidden(self, query_block: Loop, key_block: Loop, panel: Loop) -> None:
+        """Such a block would leave the running sums as they are."""
+        sch, sizes, width = self.sch, self.op.sizes, self.knobs.panel
+        outer, number, loop = (sch.get(x) for x in (query_block, key_block, panel))
+        reach = sch.get(sch.get_sblock(self.blocks.reach)).body.buffer
+        first = tirx.BufferLoad(reach, [outer.loop_var * self.block_width + loop.loop_var * width])
+        last = first + ceil_div(width - 1, sizes.group)
+        seen = self.layout.first_key(sizes, number.loop_var) <= last
+        body = tirx.IfThenElse(seen, loop.body, None)
+        sch.state.replace(
+            sch.get_sref(panel), tirx.For(loop.loop_var, 0, loop.extent, loop.kind, body)
+        )
+
+    def _in_vectors(self, loop: Loop) -> None:
+        self.sch.vectorize(self.sch.split(loop, [None, self.lanes])[1])

@@ -1,0 +1,140 @@
+"""The knobs of attention, their defaults, and what they ask of the GEMM core."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tvm_acl.core import parse
+from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.core.dtypes import DataType
+from tvm_acl.core.errors import require
+from tvm_acl.core.target import Target
+from tvm_acl.ops.matmul.layout import Extents, Tiling
+from tvm_acl.ops.rowwise.attention import Attention
+from tvm_acl.ops.rowwise.attention_stages import MIXING, SCORING, AttentionLayout
+from tvm_acl.schedules.cpu.isa import Isa, isa_of
+from tvm_acl.schedules.cpu.isa.instruction import Instruction
+from tvm_acl.schedules.cpu.matmul.product_knobs import ProductKnobs, step_of
+from tvm_acl.schedules.cpu.matmul.tiles import ranked_tiles
+from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
+
+_BLOCK_KEYS = 256
+_CAUSAL_BLOCK_KEYS = 128
+"""Smaller blocks follow the diagonal more closely, but each costs a join."""
+_BLOCK_QUERIES = 96
+_LEAST_ROWS = 4
+"""A flatter tile is a wider panel, whose scores leave L1."""
+
+
+@dataclass(frozen=True)
+class AttentionKnobs:
+    panel: int
+    """The queries in a register tile of either product."""
+    tile_keys: int
+    """The keys in a tile of scores."""
+    tile_features: int
+    """The features in a tile of weighted values."""
+    unroll: int
+    block_keys: int = field(metadata=UNMODELLED)
+    """The most keys whose scores are held at once."""
+    block_queries: int = field(metadata=UNMODELLED)
+    """With several blocks of keys: the queries that meet each while it is in cache."""
+
+
+class Core(NamedTuple):
+    """How the GEMM core runs one of the two products."""
+
+    instruction: Instruction
+    tiling: Tiling
+    knobs: ProductKnobs
+    interleaved: bool
+
+
+def layout_of(op: Attention, target: Target, knobs: AttentionKnobs) -> AttentionLayout:
+    lanes = isa_of(target).lanes("float32")
+    panel = parse.integer("knob panel", knobs.panel, 1, 16 * lanes)
+    require(panel % lanes == 0, f"knob panel must be a multiple of {lanes}, not {panel}")
+    for name in ("tile_keys", "tile_features", "unroll"):
+        parse.integer(f"knob {name}", getattr(knobs, name), 1, 16)
+    for name in ("block_keys", "block_queries"):
+        parse.integer(f"knob {name}", getattr(knobs, name), 2)
+    tilings = (core_of(op, target, knobs, prefix).tiling for prefix in (SCORING, MIXING))
+    return AttentionLayout(ceil_div(op.sizes.keys, knobs.block_keys), *tilings, lanes=lanes)
+
+
+def core_of(op: Attention, target: Target, knobs: AttentionKnobs, prefix: str) -> Core:
+    isa = isa_of(target)
+    instruction, extents = _instruction(isa), _extents(op, isa, knobs.block_keys, prefix)
+    tile = knobs.tile_keys if prefix == SCORING else knobs.tile_features, knobs.panel
+    # Without lanes to multiply by, a scalar is best loaded by itself, unless it must be widened.
+    widened = op.key.dtype is DataType.F16 and not isa.by_lane
+    adjacent = _rows_are_adjacent(op, prefix)
+    step = 1 if adjacent else step_of(isa, instruction, extents)
+    tiling = Tiling(*tile, instruction.unit, "float32", "float32", "float32", step)
+    unroll = ceil_div(knobs.unroll, step)
+    core = ProductKnobs(
+        instruction.name, tile, unroll, widened and not adjacent, 0, 0, 0, "never", "rows"
+    )
+    return Core(instruction, tiling, core, adjacent and (isa.by_lane or widened))
+
+
+def default_knobs(job: Job[Attention]) -> AttentionKnobs:
+    return _candidates(job)[0]
+
+
+def knob_space(job: Job[Attention]) -> Space:
+    candidates = _candidates(job)
+    default = candidates[0]
+    options = {
+        name: [getattr(knobs, name) for knobs in candidates[:4]]
+        for name in ("panel", "tile_keys", "tile_features")
+    }
+    options["unroll"] = [default.unroll, 2, 4, 8]
+    if job.op.sizes.keys > 64:
+        options["block_keys"] = [default.block_keys, 64, 128, 256, 512]
+        options["block_queries"] = [default.block_queries, 48, 192]
+    space = {name: list(dict.fromkeys(values)) for name, values in options.items()}
+    return {name: values for name, values in space.items() if len(values) > 1}
+
+
+def _candidates(job: Job[Attention]) -> list[AttentionKnobs]:
+    """For each width of a panel, the best tile of each product; cheapest first."""
+    op, isa = job.op, isa_of(job.target)
+    block_keys = _CAUSAL_BLOCK_KEYS if op.causal else _BLOCK_KEYS
+    scoring, mixing = (_best_tiles(op, isa, block_keys, prefix) for prefix in (SCORING, MIXING))
+    panels = sorted(scoring.keys() & mixing.keys(), key=lambda n: (scoring[n][0] + mixing[n][0], n))
+    unroll = 4 if not _instruction(isa).spare_registers else 1
+    return [
+        AttentionKnobs(n, scoring[n][1], mixing[n][1], unroll, block_keys, _BLOCK_QUERIES)
+        for n in panels
+    ]
+
+
+def _best_tiles(
+    op: Attention, isa: Isa, block_keys: int, prefix: str
+) -> dict[int, tuple[float, int]]:
+    """By width: the cost and the height."""
+    instruction, extents = _instruction(isa), _extents(op, isa, block_keys, prefix)
+    whole = isa.lanes("float32") if isa.by_lane and _rows_are_adjacent(op, prefix) else 1
+    ranked = ranked_tiles(isa, instruction, extents, step_of(isa, instruction, extents))
+    return {
+        width: (cost, height)
+        for cost, (height, width) in reversed(ranked)
+        if (height >= _LEAST_ROWS and height % whole == 0) or height == extents.rows
+    }
+
+
+def _instruction(isa: Isa) -> Instruction:
+    """F16 is widened too: its sums of scores are too coarse, and those of values can overflow."""
+    return next(each for each in isa.instructions if each.sum_type == "float32")
+
+
+def _extents(op: Attention, isa: Isa, block_keys: int, prefix: str) -> Extents:
+    layout = AttentionLayout(ceil_div(op.sizes.keys, block_keys), lanes=isa.lanes("float32"))
+    return layout.products(op.sizes)[prefix == MIXING]
+
+
+def _rows_are_adjacent(op: Attention, prefix: str) -> bool:
+    """In memory, for the left operand of this product."""
+    if prefix == SCORING:
+        return op.orders["key"].endswith("L")
+    return op.orders["value"].endswith("D")

@@ -1,0 +1,101 @@
+"""Reading a tile in vectors along one axis, and storing it in vectors along the other.
+
+`s_tir.Schedule` would load such a tile lane by lane, so this rewrites its loops. Every address,
+guard and conversion still comes from the block. The block is gone afterwards: this step comes last.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import tvm
+import tvm_ffi
+from tvm import s_tir, tirx
+
+from tvm_acl.ops.arithmetic.primitives import lanes
+from tvm_acl.ops.indexing import Expr, ravel, unravel
+from tvm_acl.schedules.steps import Loop, extent
+
+LINE_BYTES = 16
+"""Of a tile's side, at best: x86 zips wider vectors only half by half."""
+
+
+def transpose(
+    sch: s_tir.Schedule, read: Loop, stored: Loop, element: Loop = None, store_lanes: int = 0
+) -> None:
+    """The innermost loops of an elementwise block, in this order, become shuffles.
+
+    read: its iterations are adjacent in what the block reads.
+    stored: and these in what it writes. Its extent is a power of two.
+    element: if given, these are adjacent on both sides, and move as one.
+    store_lanes: the width of a store, if the whole tile is dense where it is written.
+    """
+    loops = [sch.get(loop) for loop in (read, stored, element) if loop is not None]
+    columns, rows, together = (*(int(loop.extent) for loop in loops), 1)[:3]
+    realize, length = loops[-1].body, columns * together
+    store = realize.block.body
+    before, after = (
+        tirx.decl_buffer((rows * length,), str(store.buffer.dtype), name, scope="global")
+        for name in ("lines", "transposed")
+    )
+
+    def at(place: Sequence[Expr], statement: tirx.Stmt) -> tirx.Stmt:
+        axes = [axis.var for axis in realize.block.iter_vars]
+        plain = _substitute(statement, dict(zip(axes, realize.iter_values, strict=True)))
+        variables = dict(zip((loop.loop_var for loop in loops), place, strict=False))
+        return _substitute(tirx.IfThenElse(realize.predicate, plain, None), variables)
+
+    row, lane = tirx.Var("row", "int32"), tirx.Var("lane", "int32")
+    column, part = unravel(lane, (columns, together))
+    load = at((column, row, part), tirx.BufferStore(before, store.value, [row * length + lane]))
+    loads = _vectors(row, rows, lane, length, load)
+
+    runs = [tirx.Ramp(n * length, 1, length) for n in range(rows)]
+    vectors = _zipped([tirx.BufferLoad(before, [run]) for run in runs], together)
+    shuffles = [tirx.BufferStore(after, x, [run]) for x, run in zip(vectors, runs, strict=True)]
+
+    width = store_lanes or rows * together
+    piece, lane = tirx.Var("piece", "int32"), tirx.Var("lane", "int32")
+    column, *rest = unravel(lane, (width // (rows * together), rows, together))
+    place = (piece * (width // (rows * together)) + column, *rest)
+    moved = tirx.BufferLoad(after, [piece * width + lane])
+    write = at(place, tirx.BufferStore(store.buffer, moved, store.indices))
+    stores = _vectors(piece, rows * length // width, lane, width, write)
+
+    steps = [tirx.AllocBuffer(before), tirx.AllocBuffer(after), loads, *shuffles, stores]
+    once = tirx.For(tirx.Var("once", "int32"), 0, 1, tirx.ForKind.SERIAL, tirx.SeqStmt(steps))
+    sch.state.replace(sch.get_sref(read), once)
+
+
+def transpose_by_tiles(sch: s_tir.Schedule, read: Loop, stored: Loop) -> None:
+    """Cut a block's two innermost loops into squares of four words, and transpose each."""
+    if 1 in (extent(sch, read), extent(sch, stored)):
+        return
+    (down, read), (across, stored) = (sch.split(loop, [None, 4]) for loop in (read, stored))
+    sch.reorder(across, down, read, stored)
+    transpose(sch, read, stored)
+
+
+def _zipped(vectors: list[Expr], together: int) -> list[Expr]:
+    """Each round zips the first half of the vectors with the second, as cards are shuffled. That
+    rotates an element's position by one bit, so a round for each bit of the row transposes."""
+    count, half = lanes(vectors[0]), len(vectors) // 2
+    shape = (2, count // together, together)
+    picks = [
+        ravel((side, position, part), shape)
+        for position in range(shape[1])
+        for side in range(2)
+        for part in range(together)
+    ]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [tirx.Shuffle(list(x), y) for x in pairs for y in (picks[:count], picks[count:])]
+    return vectors
+
+
+def _vectors(vector: Expr, count: int, lane: Expr, width: int, body: tirx.Stmt) -> tirx.For:
+    inner = tirx.For(lane, 0, width, tirx.ForKind.VECTORIZED, body)
+    return tirx.For(vector, 0, count, tirx.ForKind.UNROLLED, inner)
+
+
+def _substitute(stmt: tirx.Stmt, values: Mapping[Expr, Expr]) -> tirx.Stmt:
+    exprs = {var: tirx.convert(value) for var, value in values.items()}
+    return tvm_ffi.structural_map(stmt, (tvm.ir.Var, lambda var: exprs.get(var, var)))
