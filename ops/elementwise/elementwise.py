@@ -10,7 +10,7 @@ from tvm_acl.ops.arithmetic.epilogue import Epilogue
 from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.operator import INFERRED
 
-_KINDS: dict[str, list[tuple[str, ...]]] = {
+KINDS: dict[str, list[tuple[str, ...]]] = {
     **{x: [(x, "b")] for x in ("add", "subtract", "multiply", "divide", "maximum", "minimum")},
     "prelu": [("prelu", "b")],
     "squared_difference": [("subtract", "b"), ("square",)],
@@ -32,8 +32,8 @@ class Elementwise(Pointwise):
 
     @cached_property
     def program(self) -> Epilogue:
-        return Epilogue(_KINDS[self.kind], b=self.b).then(self.epilogue)
+        return Epilogue(KINDS[self.kind], b=self.b).then(self.epilogue)
 
     def _configure(self) -> None:
-        self._set(kind=parse.choice("kind", self.kind, _KINDS))
+        self._set(kind=parse.choice("kind", self.kind, KINDS))
         self._infer_broadcast()

@@ -83,12 +83,12 @@ def test_the_profile_as_a_table(cli, dense):
 
 def test_explain_lists_the_fallbacks(cli, block, dense):
     (report,) = cli("explain", block, *SHAPE, "--json").json
-    assert report["fallbacks"] == {"3.fallback": "sigmoid"}
+    assert report["fallbacks"] == {"6.fallback": "atan"}
     ((reason,),) = report["reasons"].values()
-    assert (reason["operator"], reason["reason"]) == ("sigmoid", "tvm-acl has no operator for it")
+    assert (reason["operator"], reason["reason"]) == ("atan", "tvm-acl has no operator for it")
     assert "no operator for it" in cli("explain", block, *SHAPE).out
-    assert report["live_bytes"] == 3 * 8 * 10 * 12 * 4
-    assert "1 of 8 layers fall back to TVM" in cli("explain", block, *SHAPE).out
+    assert report["live_bytes"] == (2 * 10 * 12 + 1) * 8 * 4
+    assert "1 of 7 layers fall back to TVM" in cli("explain", block, *SHAPE).out
     assert "Every layer is one of tvm-acl's" in cli("explain", dense, "--plot", "w.svg").out
 
 

@@ -113,11 +113,11 @@ def classifier(dtype, signature=None):
 
 
 def residual_block(shape=(1, 3, 10, 12)):
-    """ONNX, in NCHW, with a sigmoid that no operator of ours covers."""
+    """ONNX, in NCHW, with an arctangent that no operator of ours covers."""
     net = Onnx()
     x = net.node("Conv", net.input("image", shape), net.weights(8, 3, 3, 3), pads=[1] * 4)
     x = net.node("Relu", net.batch_norm(x, 8))
     x = net.node("Add", x, net.node("Sigmoid", net.conv(x, 8, 8, 1, 1)))
     pooled = net.node("Flatten", net.node("GlobalAveragePool", x))
     logits = net.node("Gemm", pooled, net.weights(5, 8), net.weights(5), transB=1)
-    return net.finish({"logits": logits, "features": x})
+    return net.finish({"logits": net.node("Atan", logits), "features": x})

@@ -54,13 +54,13 @@ def test_the_pass_takes_what_it_can_and_leaves_the_rest():
 
     def body(x, matrix):
         x = R.nn.relu(R.add(R.nn.conv2d(x, weights), bias))
-        return R.matmul(R.tanh(R.nn.batch_flatten(R.nn.adaptive_avg_pool2d(x, 1))), matrix)
+        return R.matmul(R.sinh(R.nn.batch_flatten(R.nn.adaptive_avg_pool2d(x, 1))), matrix)
 
     module, arrays = module_of(body, (2, 1, 6, 6), (4, 3)), (floats(2, 1, 6, 6), floats(4, 3))
     before, offloaded = module.script(), acl.relax_pass()(module)
     assert module.script() == before
     assert [x for x in calls(offloaded) if x != "reshape"] == [
-        "tvm_acl_gemm_convolution", "tvm_acl_pooling", "tanh", "tvm_acl_gemm",
+        "tvm_acl_gemm_convolution", "tvm_acl_pooling", "sinh", "tvm_acl_gemm",
     ]  # fmt: skip
     want = run(tvm.compile(module, HOST), *arrays)
     np.testing.assert_allclose(run(tvm.compile(offloaded, HOST), *arrays), want, atol=1e-5)

@@ -28,7 +28,7 @@ net (float[2, 5] x, float[2, 5] h, float[2, 5] sum, float[2, 5] a, float[2, 5] b
      float[2, 5] last2, float[2, 5] kept2, float[2, 5] echo2) {
     mixed = MatMul(h, w)
     driven = Add(mixed, x)
-    h2 = Tanh(driven)
+    h2 = Atan(driven)
     sum2 = Add(sum, h2)
     a2 = Identity(b)
     b2 = Identity(a)

@@ -77,7 +77,7 @@ def test_an_export_loads_without_the_file_or_the_importer(exported, monkeypatch,
     if rebuilt:
         monkeypatch.setattr(load, "TVM_VERSION", "a later one")
     module = acl.load(folder)
-    assert list(module.op.fallbacks.values()) == ["sigmoid"]
+    assert list(module.op.fallbacks.values()) == ["atan"]
     assert_close(module(image=image), want)
 
 

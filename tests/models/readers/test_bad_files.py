@@ -46,7 +46,7 @@ def test_a_missing_file(tmp_path):
 def test_weights_in_a_file_of_their_own(tmp_path):
     path, model = tmp_path / "net.onnx", onnx.load_from_string(residual_block())
     onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
-    assert len(acl.load_model(path).layers) == 8
+    assert len(acl.load_model(path).layers) == 7
     (tmp_path / "weights").unlink()
     assert "external weights cannot be read" in refusal(path)
 

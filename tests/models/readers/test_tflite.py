@@ -46,8 +46,10 @@ def test_a_classifier_agrees_with_litert(save, dtype, target):
 @pytest.mark.parametrize("dtype", TYPES)
 def test_every_layer_keeps_the_models_type(save, dtype):
     model = loaded(save(classifier(dtype)), steps=2)
+    residual = [] if dtype == "f32" else ["add"]
     assert kinds(model) == [
-        "gemm_convolution", "depthwise_convolution", "add", "pooling", "fully_connected", "softmax",
+        "gemm_convolution", "depthwise_convolution", *residual, "pooling", "fully_connected",
+        "softmax",
     ]  # fmt: skip
     assert {str(op.dst.dtype) for op in model.layers.values()} == {dtype}
     assert (list(model.inputs), list(model.outputs)) == (["serving:0"], ["scores"])
@@ -85,13 +87,13 @@ def test_a_dilated_convolution_as_space_to_batch_and_back(save, dtype):
     assert kinds(model) == ["space_to_batch", "gemm_convolution", "batch_to_space"]
 
 
-def test_float_ends_and_an_operator_that_we_lack_fall_back(save):
+def test_float_ends_of_an_8_bit_model(save):
     net, floats = Tflite(SIGNED), acl.TensorInfo((1, 5, 5, 4), "f32")
     x = net.node("QUANTIZE", [net.input("x", floats)], net.info(floats.shape, 1 / 100))
     x = net.node("LOGISTIC", [net.conv(x, 4, 1)], net.info(floats.shape, 1 / 256, -128))
     path = save(net.finish({"y": net.node("DEQUANTIZE", [x], floats)}))
     model = acl.load_model(path)
-    assert list(model.fallbacks.values()) == ["quantize", "dequantize_sigmoid_quantize_dequantize"]
+    assert kinds(model) == ["activation", "gemm_convolution", "activation", "activation"]
     inputs = random_inputs(model)
     np.testing.assert_allclose(acl.build(model)(**inputs), litert(path, inputs)["y"], atol=3 / 256)
 
@@ -139,7 +141,7 @@ def test_other_common_operators(save, kind, dtype):
 
 def test_tensors_may_share_a_name(save):
     content = re.sub(rb"tensor_\d", b"nameless", classifier("f32"))
-    assert len(loaded(save(content)).layers) == 6
+    assert len(loaded(save(content)).layers) == 5
 
 
 def test_an_open_batch_is_the_files_unless_it_is_given(save):

@@ -69,7 +69,7 @@ class Flow:
 
     def is_fixed(self, expr: Expr) -> bool:
         """Does it depend on constants alone?"""
-        return all(variable in self._fixed for variable in _variables(expr))
+        return all(variable in self._fixed for variable in variables_in(expr))
 
     def emit(self, expr: Expr) -> Expr:
         """A variable or a constant for `expr`. The calls within it meet the rules too."""
@@ -88,7 +88,7 @@ class Flow:
 
     def bind(self, variable: Expr, value: Expr) -> None:
         rule = self._rules.get(name_of(value))
-        replacement = rule(self, value) if rule and _has_known_sizes(value) else None
+        replacement = rule(self, value) if rule and has_known_sizes(value) else None
         self._values[variable] = value if replacement is None else self.emit(replacement)
         if self.is_fixed(value):
             self._fixed.add(variable)
@@ -169,7 +169,7 @@ def is_static(kind: Expr) -> bool:
     )
 
 
-def _has_known_sizes(value: Expr) -> bool:
+def has_known_sizes(value: Expr) -> bool:
     arguments = value.args if isinstance(value, relax.Call) else []
     kinds = [kind for x in arguments for kind in kinds_of(x)]
     return is_static(value.ty) and all(
@@ -202,10 +202,10 @@ def _rewritten(block: relax.BindingBlock, flow: Flow) -> relax.BindingBlock:
 def _reads(body: relax.SeqExpr) -> Iterator[Expr]:
     """Each variable, once for every binding that reads it."""
     for value in (*(x.value for block in body.blocks for x in block.bindings), body.body):
-        yield from _variables(value)
+        yield from variables_in(value)
 
 
-def _variables(expr: Expr) -> set[Expr]:
+def variables_in(expr: Expr) -> set[Expr]:
     found: set[Expr] = set()
     tvm_ffi.structural_walk(expr, (tvm.ir.Var, found.add))
     return found

@@ -53,7 +53,7 @@ class Stored(NamedTuple):
 
 def integer_layer(flow: Flow, layers: Layers, call: Expr) -> Layer:
     """For a call of quantize: the layer before it, if all that this reads is dequantized."""
-    layer, meaning = layers.feeding(flow, call.args[0]), _meaning(flow, call, dtype_of(call))
+    layer, meaning = layers.feeding(flow, call.args[0]), meaning_of(flow, call, dtype_of(call))
     op = layer.op
     found: dict[str, Stored] = {}
     for key, operand in layer.operands.items():
@@ -79,7 +79,7 @@ def integer_layer(flow: Flow, layers: Layers, call: Expr) -> Layer:
 
 def unconverted(flow: Flow, call: Expr) -> Expr:
     """For a call of quantize: the integers, if they were only dequantized, moved and clamped."""
-    meaning, stored = _meaning(flow, call, dtype_of(call)), _stored(flow, call.args[0])
+    meaning, stored = meaning_of(flow, call, dtype_of(call)), _stored(flow, call.args[0])
     require(stored.meaning == meaning, "it changes the scale or the zero point")
     return stored.operand
 
@@ -89,7 +89,7 @@ def _stored(flow: Flow, expr: Expr) -> Stored:
     call = flow.value(expr)
     name = name_of(call)
     if name == "dequantize":
-        return Stored(call.args[0], _meaning(flow, call, dtype_of(call.args[0])))
+        return Stored(call.args[0], meaning_of(flow, call, dtype_of(call.args[0])))
     if name == "concat":
         parts = [_stored(flow, x) for x in flow.fields(call.args[0])]
         require(len({x.meaning for x in parts}) == 1, "the joined tensors differ in their scales")
@@ -116,7 +116,7 @@ def _are_steps(bounds: tuple[float, float], meaning: TensorInfo) -> bool:
     return bool(np.allclose(steps, np.rint(steps), rtol=0, atol=1e-3))
 
 
-def _meaning(flow: Flow, conversion: Expr, storage: str) -> TensorInfo:
+def meaning_of(flow: Flow, conversion: Expr, storage: str) -> TensorInfo:
     scale, zero_point = (scalar(flow, x) for x in conversion.args[1:])
     require(storage in QUANTIZED, f"only 8 bits run in integers, not {storage}")
     if scale is None or zero_point is None:

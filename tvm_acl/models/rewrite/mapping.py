@@ -10,6 +10,7 @@ from tvm import relax
 from tvm_acl.core.errors import ValidationError
 from tvm_acl.models.rewrite import canonical, fusion, integers, operators
 from tvm_acl.models.rewrite.constants import permutation
+from tvm_acl.models.rewrite.elementwise.programs import with_epilogues
 from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, name_of, rewrite, shape_of
 from tvm_acl.models.rewrite.layer import Layers
 
@@ -26,7 +27,8 @@ def map_to_layers(module: tvm.IRModule, fast_math: bool) -> tuple[tvm.IRModule, 
     module = passes.CanonicalizeBindings()(module)
     names = (*fusion.FUSERS, *operators.MAKERS, "quantize")
     module = rewrite(module, dict.fromkeys(names, functools.partial(_onto_layer, layers)))
-    return rewrite(module, {"permute_dims": functools.partial(_transposition, layers)}), layers
+    module = rewrite(module, {"permute_dims": functools.partial(_transposition, layers)})
+    return with_epilogues(module, layers), layers
 
 
 def _onto_layer(layers: Layers, flow: Flow, call: Expr) -> Expr | None:

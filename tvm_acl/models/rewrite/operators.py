@@ -18,7 +18,6 @@ from tvm_acl.models.rewrite.flow import Expr, Flow, Shape, dtype_of, integers, n
 from tvm_acl.models.rewrite.layer import Layer, Operand
 from tvm_acl.ops.classic.col2im import Col2Im
 from tvm_acl.ops.classic.im2col import Im2Col
-from tvm_acl.ops.elementwise.add import Add
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
@@ -69,15 +68,6 @@ def _matmul(flow: Flow, call: Expr) -> Layer:
         return Layer(op, {"src": a, "weights": known.moved(np.transpose)})
     require(min(a.ty.ndim, b.ty.ndim) >= 2, "an operand is a vector")
     return Layer(GEMM(_floats(a), _floats(b), dst=_floats(call)), _operands(flow, a=a, b=b))
-
-
-def _add(flow: Flow, call: Expr) -> Layer:
-    a, b = call.args
-    require(
-        min(math.prod(shape_of(x)) for x in (a, b)) > 1,
-        "a scalar is better added within the arithmetic around it",
-    )
-    return Layer(Add(_floats(a), _floats(b), _floats(call)), _operands(flow, a=a, b=b))
 
 
 def _softmax(flow: Flow, call: Expr) -> Layer:
@@ -155,7 +145,6 @@ def change_of_layout(_: Flow, call: Expr) -> Layer:
 MAKERS: Mapping[str, Maker] = {
     "nn.conv2d": _convolution,
     "matmul": _matmul,
-    "add": _add,
     "nn.softmax": _softmax,
     "nn.log_softmax": _softmax,
     "nn.max_pool2d": _pool,
