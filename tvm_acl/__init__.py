@@ -51,6 +51,7 @@ _HOMES = {
     "FullyConnected": "ops.matmul.fully_connected",
     "GEMMConvolution": "ops.sliding.gemm_convolution",
     "DepthwiseConvolution": "ops.sliding.depthwise_convolution",
+    "TransposedConvolution": "ops.sliding.transposed_convolution",
     "Pooling": "ops.sliding.pooling",
     "Attention": "ops.rowwise.attention",
     "Softmax": "ops.rowwise.softmax",

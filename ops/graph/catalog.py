@@ -36,6 +36,7 @@ from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 from tvm_acl.ops.sliding.pooling import Pooling
+from tvm_acl.ops.sliding.transposed_convolution import TransposedConvolution
 
 _KINDS: tuple[type[Operator], ...] = (
     Interleave4x4,
@@ -59,6 +60,7 @@ _KINDS: tuple[type[Operator], ...] = (
     FullyConnected,
     GEMMConvolution,
     DepthwiseConvolution,
+    TransposedConvolution,
     Pooling,
     Softmax,
     Attention,

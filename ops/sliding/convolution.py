@@ -1,7 +1,9 @@
-"""What the two convolutions share: an image, filters, and the path of one over the other."""
+"""What the convolutions share: an image, filters, and the path of one over the other."""
 
 from functools import cached_property
 
+from tvm_acl.core import parse
+from tvm_acl.core.errors import require
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.sliding.spatial import Image, Sliding, image_of
@@ -38,3 +40,19 @@ class Convolution:
         """The parameters in their canonical form, once the tensors' layouts are found to agree."""
         require_layout(self.image, weights=self.weights, dst=self.dst)
         return {name: getattr(self.sliding, name) for name in ("stride", "pad", "dilation")}
+
+    def _checked_groups(self, given: Given) -> int:
+        """For weights that hold one filter for each output channel."""
+        image, filters, groups = self.image, self.filters, parse.integer("groups", given, 1)
+        order = "OHWI" if image.layout == "NHWC" else "OIHW"
+        require(
+            filters.channels * groups == image.channels,
+            f"weights {self.weights.shape}, read as {order}, "
+            f"take {filters.channels} channels in each of {groups} group(s), "
+            f"but src has {image.channels}",
+        )
+        require(
+            filters.batch % groups == 0,
+            f"{filters.batch} output channels do not divide into {groups} groups",
+        )
+        return groups

@@ -9,15 +9,11 @@ from tvm_acl.core.errors import require
 from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.arithmetic import requantize
-from tvm_acl.ops.arithmetic.functions import OPEN, clamp
-from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.matmul.weighted import Weighted
 from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
-from tvm_acl.ops.sliding.depthwise_sums import BLOCKS, Direct, Words
+from tvm_acl.ops.sliding.depthwise_sums import Direct, Words
 from tvm_acl.ops.sliding.spatial import Image
-from tvm_acl.ops.sliding.taps import image_stage, image_tensor
 
 
 @dataclass(frozen=True)
@@ -66,34 +62,4 @@ class DepthwiseConvolution(Convolution, Weighted, SingleKernel):
     def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
         """The blocks are those of `layout`, then "scaled" if it requantizes, then `name`."""
         summing = layout if isinstance(layout, Words) else layout_as(Direct, layout) or Direct()
-        sums = summing.sums(self, tensors)
-        parameters = self.requantization
-        if parameters is None:
-
-            def finished(*place: Expr) -> Expr:
-                value = sums.element(*place)
-                if not self.epilogue.only_clamps:
-                    indices = self.image.index(*place)
-                    return self.finished(value.astype("float32"), tensors, indices)
-                return clamp(value, *self.epilogue.bounds or OPEN).astype(self.dst.dtype.storage)
-
-            return image_tensor(name, self.output, finished, self.dst.shape)
-
-        tables = {
-            x: sums.per_channel(f"{x}_by_channel", tensors[x])
-            for x in requantize.tables_of(parameters)
-        }
-
-        def rescaled(*place: Expr) -> Expr:
-            channel = place[-1]
-            return requantize.rescale(
-                sums.element(*place), parameters, lambda x: tables[x](channel)
-            )
-
-        scaled = image_stage(BLOCKS.scaled, sums.image, rescaled)
-        return image_tensor(
-            name,
-            self.output,
-            lambda *place: requantize.narrow(scaled(*place), parameters, self.dst),
-            self.dst.shape,
-        )
+        return summing.sums(self, tensors).finished(self, self.output, tensors, name)

@@ -4,17 +4,17 @@ Each has the block "sums". Where those start from a value, "origin" holds it and
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tvm import te, tirx
 
 from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.ops.arithmetic.words import dot, word_of
-from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.indexing import Element, Expr, at, guarded, stage
 from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero
 from tvm_acl.ops.operator import Tensors
 from tvm_acl.ops.sliding.spatial import Image
+from tvm_acl.ops.sliding.sums import SumBlocks, Sums
 from tvm_acl.ops.sliding.taps import bordered, image_stage, tap_axes, under, window_sum
 
 if TYPE_CHECKING:
@@ -22,36 +22,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class DepthwiseBlocks(Blocks):
+class DepthwiseBlocks(SumBlocks):
     image: str
     filters: str
     filter_sums: str
     start: str
-    origin: str
-    sums: str
-    started: str
-    scaled: str
 
 
 BLOCKS = DepthwiseBlocks.named()
-
-
-class Sums(NamedTuple):
-    element: Element
-    """By `(n, y, x, c)`."""
-    image: Image
-    """The output's, with any channels that only fill a vector."""
-    channels: int
-    """The real ones."""
-
-    def per_channel(self, name: str, element: Element) -> Element:
-        """A value for each of the image's channels."""
-        if self.image.channels == self.channels:
-            return element
-        values = stage(
-            name, (self.image.channels,), lambda c: guarded([c < self.channels], element(c))
-        )
-        return lambda c: values(c)
 
 
 @dataclass(frozen=True)
@@ -80,7 +58,7 @@ class Direct:
         sums = Sums(summed, op.output, op.output.channels)
         if "bias" not in tensors:
             return sums
-        return _started(sums, lambda c: at(tensors["bias"], c).astype(total))
+        return sums.starting(lambda c: at(tensors["bias"], c).astype(total))
 
 
 @dataclass(frozen=True)
@@ -137,7 +115,7 @@ class Words:
             return guarded([c < sums.channels], bias - za * totals(c) if za else bias)
 
         start = stage(BLOCKS.start, (output.channels,), offset)
-        return _started(sums, lambda c: start(c))
+        return sums.starting(lambda c: start(c))
 
     def _image(self, op: "DepthwiseConvolution", tensors: Tensors, output: Image) -> te.Tensor:
         """[n, band, stack, x, channel]."""
@@ -189,10 +167,3 @@ def _source(op: "DepthwiseConvolution", tensors: Tensors, dtype: str) -> Element
 
 def _weights(op: "DepthwiseConvolution", tensors: Tensors, dtype: str) -> Element:
     return lambda *x: recode(at(tensors["weights"], *op.filters.index(*x)), op.weights, dtype)
-
-
-def _started(sums: Sums, start: Element) -> Sums:
-    """In the one form that `fuse_reduction_epilogue` turns into the sums' initial value."""
-    origin = image_stage(BLOCKS.origin, sums.image, lambda *place: start(place[-1]))
-    started = image_stage(BLOCKS.started, sums.image, lambda *x: origin(*x) + sums.element(*x))
-    return sums._replace(element=started)

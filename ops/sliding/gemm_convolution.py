@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from tvm import te
 
 from tvm_acl.core import parse
-from tvm_acl.core.errors import require
 from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
@@ -85,20 +84,8 @@ class GEMMConvolution(Convolution, WeightedProduct):
 
     def _configure(self) -> None:
         image, filters, sliding = self.image, self.filters, self.sliding
-        groups = parse.integer("groups", self.groups, 1)
-        self._set(**self._geometry(), groups=groups)
+        self._set(**self._geometry(), groups=self._checked_groups(self.groups))
         self._set(fast_math=parse.boolean("fast_math", self.fast_math))
-        order = "OHWI" if image.layout == "NHWC" else "OIHW"
-        require(
-            filters.channels * groups == image.channels,
-            f"weights {self.weights.shape}, read as {order}, "
-            f"take {filters.channels} channels in each of {groups} group(s), "
-            f"but src has {image.channels}",
-        )
-        require(
-            filters.batch % groups == 0,
-            f"{filters.batch} output channels do not divide into {groups} groups",
-        )
         height, width = sliding.output
         shape = image.shape(len(self.src.shape), height=height, width=width, channels=filters.batch)
         self._configure_layer(shape, filters.batch, self.extents.terms)

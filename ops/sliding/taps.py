@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from tvm import te
+from tvm import te, tirx
 
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
@@ -34,6 +34,11 @@ def under(sliding: Sliding, position: Sequence[Expr], tap: Sequence[Expr]) -> li
         position[a] * sliding.stride[a] + tap[a] * sliding.dilation[a] - sliding.pad[a][0]
         for a in (0, 1)
     ]
+
+
+def within(index: Expr, size: int) -> Expr:
+    """`0 <= index < size`, in a form for which lowering cuts no loop in pieces."""
+    return tirx.EQ(index // size, 0)
 
 
 def bordered(image: Image, sliding: Sliding, element: Element, border: float) -> Element:

@@ -23,6 +23,7 @@ from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 from tvm_acl.ops.sliding.pooling import Pooling
+from tvm_acl.ops.sliding.transposed_convolution import TransposedConvolution
 from tvm_acl.schedules.cpu.classic import (
     col2im,
     im2col,
@@ -48,6 +49,7 @@ from tvm_acl.schedules.cpu.sliding import (
     depthwise_convolution,
     gemm_convolution,
     pooling,
+    transposed_convolution,
 )
 from tvm_acl.schedules.schedule import Schedules
 
@@ -70,6 +72,7 @@ SCHEDULES: dict[type, Schedules] = {
     FullyConnected: Schedules(product.DEFAULT, PIPELINE),
     GEMMConvolution: Schedules(gemm_convolution.DEFAULT, PIPELINE),
     DepthwiseConvolution: Schedules(depthwise_convolution.DEFAULT),
+    TransposedConvolution: Schedules(transposed_convolution.DEFAULT),
     Pooling: Schedules(pooling.DEFAULT),
     Attention: Schedules(attention.DEFAULT),
     Softmax: Schedules(softmax.DEFAULT, softmax.ACL),

@@ -23,7 +23,7 @@ from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp, matmul
 from tvm_acl.oracle.movement import batch_to_space, gather, rearrangements, resize, space_to_batch
 from tvm_acl.oracle.numerics import Tolerance
 from tvm_acl.oracle.rowwise import attention, softmax
-from tvm_acl.oracle.sliding import depthwise_convolution, gemm_convolution, pooling
+from tvm_acl.oracle.sliding import depthwise_convolution, gemm_convolution, pooling, transposed_convolution
 
 if TYPE_CHECKING:
     from tvm_acl.ops.arithmetic.activated import Activated
@@ -89,6 +89,9 @@ ORACLES = {
     "gemm_convolution": _activated(Oracle(gemm_convolution.reference, gemm_convolution.tolerance)),
     "depthwise_convolution": _activated(
         Oracle(depthwise_convolution.reference, depthwise_convolution.tolerance)
+    ),
+    "transposed_convolution": _activated(
+        Oracle(transposed_convolution.reference, transposed_convolution.tolerance)
     ),
     "pooling": Oracle(pooling.reference, pooling.tolerance, pooling.sample),
     "softmax": Oracle(softmax.reference, softmax.tolerance, softmax.sample),

@@ -14,6 +14,7 @@ from tvm import s_tir
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.ops.blocks import partial_blocks
+from tvm_acl.ops.sliding.sums import SumBlocks
 from tvm_acl.schedules.common.reshaping import last_loops
 from tvm_acl.schedules.cpu.isa import lanewise  # noqa: F401 - registers its instructions
 from tvm_acl.schedules.steps import Loop, extent, pack, vectorize_tile
@@ -57,6 +58,13 @@ def even_tile(size: int, most: int) -> int:
 
 def default_unroll(kernel: Sequence[int]) -> int:
     return 2 if kernel[0] * kernel[1] <= 9 else 1 if kernel[1] <= 8 else 0
+
+
+def start_at_bias(sch: s_tir.Schedule, blocks: SumBlocks) -> None:
+    """Rather than end by adding it."""
+    if blocks.started:
+        sch.fuse_reduction_epilogue(blocks.sums, blocks.started)
+        sch.compute_inline(blocks.origin)
 
 
 def tile_output(sch: s_tir.Schedule, knobs: TileKnobs) -> tuple[Tiles, list[Loop]]:

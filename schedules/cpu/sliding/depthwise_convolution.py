@@ -34,9 +34,7 @@ def schedule_depthwise(
     lanes = _sum_lanes(op, target)
     knobs.check(op.sliding.kernel, lanes)
     blocks = DepthwiseBlocks.within(sch.mod)
-    if blocks.started:  # sums begin at the bias
-        sch.fuse_reduction_epilogue(blocks.sums, blocks.started)
-        sch.compute_inline(blocks.origin)
+    channelwise.start_at_bias(sch, blocks)
     tiles, within = channelwise.tile_output(sch, knobs)
     if isinstance(layout, Words):
         batch, y = tiles.outer
