@@ -26,7 +26,7 @@ from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unravel
 from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.product import Product, ProductBlocks
-from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero, with_offsets
+from tvm_acl.ops.matmul.quantized_product import centred_sums, recode, recoded_zero
 from tvm_acl.ops.matmul.weighted import Weighted
 from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
@@ -254,5 +254,7 @@ class Scattering:
 
         period = math.prod(self.batches[2:])
         product = Product(self.extents, lhs, rhs, rhs_period=period, blocks=PRODUCT)
+        if op.src.dtype.is_float:
+            return product.sums(sum_type, tiling)
         zeros = recoded_zero(op.src, lhs_type), recoded_zero(op.weights, rhs_type)
-        return with_offsets(product, *zeros, None, tiling).sums(sum_type, tiling)
+        return centred_sums(product, *zeros, None, tiling)

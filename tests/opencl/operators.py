@@ -11,6 +11,7 @@ from tests.ops.rowwise import test_softmax as softmax
 from tests.ops.sliding import test_depthwise_convolution as depthwise
 from tests.ops.sliding import test_gemm_convolution as convolution
 from tests.ops.sliding import test_pooling as pooling
+from tests.ops.sliding import test_transposed_convolution as transposed
 from tests.support import movement, strategies, vectors
 
 
@@ -106,4 +107,5 @@ RANDOM = {
     "reshapes": _reshapes(),
     "softmax": softmax.FLOATS | softmax.INTEGERS,
     "space_batch": movement.space_to_batches() | movement.batch_to_spaces(),
+    "transposed": st.booleans().flatmap(transposed.convolutions),
 }

@@ -138,6 +138,11 @@ _FORGETFUL = {
         "weights",
         np.s_[-1, -1],
     ),
+    "transposed-f16": (
+        acl.TransposedConvolution(image(4, 4, 512), TensorInfo((8, 4, 4, 512), "f16"), stride=2),
+        "weights",
+        np.s_[:, -1, -1, -16:],
+    ),
     "mean-f16": (acl.Pooling(image(112, 112, 8), kind="avg"), "src", np.s_[:, -1, -1]),
     "maximum-of-bytes": (
         acl.Pooling(bytes_of(1, 56, 56, 32, layout="NHWC")),

@@ -23,7 +23,12 @@ from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp, matmul
 from tvm_acl.oracle.movement import batch_to_space, gather, rearrangements, resize, space_to_batch
 from tvm_acl.oracle.numerics import Tolerance
 from tvm_acl.oracle.rowwise import attention, softmax
-from tvm_acl.oracle.sliding import depthwise_convolution, gemm_convolution, pooling, transposed_convolution
+from tvm_acl.oracle.sliding import (
+    depthwise_convolution,
+    gemm_convolution,
+    pooling,
+    transposed_convolution,
+)
 
 if TYPE_CHECKING:
     from tvm_acl.ops.arithmetic.activated import Activated

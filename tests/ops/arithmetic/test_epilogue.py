@@ -46,6 +46,13 @@ OPERATORS = {
         T((3, 3, 10), "qsymm8_per_channel", scale=SCALES),
         dst=OUT,
     ),
+    "8-bit transposed": acl.TransposedConvolution(
+        image("qasymm8", "NHWC", **BYTES),
+        T((10, 3, 3, 6), "qsymm8_per_channel", scale=SCALES),
+        T((10,), "s32"),
+        OUT,
+        stride=2,
+    ),
     "add": acl.Add(T((3, 37), "qasymm8", **BYTES), T((37,), "qasymm8", scale=0.01)),
 }
 

@@ -123,6 +123,20 @@ def _convolution(_: Flow, call: Expr) -> Expr | None:
     return result if layout == "NHWC" else R.permute_dims(result, TO_NCHW)
 
 
+def _transposed_convolution(flow: Flow, call: Expr) -> Expr | None:
+    """TVM has loops for it only in NCHW, so it stays there unless it is to be a layer."""
+    (data, weights), attrs = call.args, call.attrs
+    types = {dtype_of(x) for x in (data, weights, call)}
+    if (attrs.data_layout, attrs.kernel_layout, attrs.out_layout) != ("NCHW", "IOHW", "NCHW"):
+        return None
+    if flow.is_fixed(call) or types not in ({"float32"}, {"float16"}):
+        return None
+    geometry = map(integers, (attrs.strides, attrs.padding, attrs.output_padding, attrs.dilation))
+    image = R.permute_dims(data, TO_NHWC)
+    result = R.nn.conv2d_transpose(image, weights, *geometry, attrs.groups, "NHWC", "IOHW")
+    return R.permute_dims(result, TO_NCHW)
+
+
 def _convolution_1d(_: Flow, call: Expr) -> Expr | None:
     """As that of an image of one row."""
     attrs = call.attrs
@@ -232,6 +246,7 @@ RULES: Rules = {
     "permute_dims": _permute,
     "nn.conv1d": _convolution_1d,
     "nn.conv2d": _convolution,
+    "nn.conv2d_transpose": _transposed_convolution,
     **dict.fromkeys(_POOLS, _pool),
     "nn.adaptive_avg_pool2d": _adaptive_pool,
     "mean": _mean,

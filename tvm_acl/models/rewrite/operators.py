@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
+from tvm.relax import op as R
 
 from tvm_acl.core import parse
 from tvm_acl.core.dtypes import DataType
@@ -27,6 +28,7 @@ from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 from tvm_acl.ops.sliding.pooling import Pooling
+from tvm_acl.ops.sliding.transposed_convolution import TransposedConvolution
 
 Maker = Callable[[Flow, Expr], Layer]
 
@@ -53,6 +55,28 @@ def _convolution(flow: Flow, call: Expr) -> Layer:
     else:
         op = GEMMConvolution(src, _floats(weights), None, dst, groups=attrs.groups, **geometry)
     return Layer(op, {"src": data, "weights": known or weights})
+
+
+def _transposed_convolution(flow: Flow, call: Expr) -> Layer:
+    (data, weights), attrs = call.args, call.attrs
+    layouts = attrs.data_layout, attrs.kernel_layout, attrs.out_layout
+    require(layouts == ("NHWC", "IOHW", "NHWC"), "it is not of floats in NCHW or NHWC")
+    src, dst = _floats(data, "NHWC"), _floats(call, "NHWC")
+    inputs, outputs, *kernel = shape_of(weights)
+    by_group = R.reshape(weights, (attrs.groups, inputs // attrs.groups, outputs, *kernel))
+    shape = (dst.shape[-1], *kernel, inputs // attrs.groups)
+    filters = flow.emit(R.reshape(R.permute_dims(by_group, (0, 2, 3, 4, 1)), shape))
+    op = TransposedConvolution(
+        src,
+        _floats(filters),
+        dst=dst,
+        stride=integers(attrs.strides),
+        pad=_sides(attrs.padding),
+        dilation=integers(attrs.dilation),
+        groups=attrs.groups,
+        output_pad=integers(attrs.output_padding),
+    )
+    return Layer(op, {"src": data, **_operands(flow, weights=filters)})
 
 
 def _matmul(flow: Flow, call: Expr) -> Layer:
@@ -144,6 +168,7 @@ def change_of_layout(_: Flow, call: Expr) -> Layer:
 
 MAKERS: Mapping[str, Maker] = {
     "nn.conv2d": _convolution,
+    "nn.conv2d_transpose": _transposed_convolution,
     "matmul": _matmul,
     "nn.softmax": _softmax,
     "nn.log_softmax": _softmax,
