@@ -54,6 +54,8 @@ _HOMES = {
     "TransposedConvolution": "ops.sliding.transposed_convolution",
     "Pooling": "ops.sliding.pooling",
     "Attention": "ops.rowwise.attention",
+    "Normalization": "ops.rowwise.normalization",
+    "Reduce": "ops.rowwise.reduce",
     "Softmax": "ops.rowwise.softmax",
     "Add": "ops.elementwise.add",
     "Activation": "ops.elementwise.activation",

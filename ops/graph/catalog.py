@@ -32,6 +32,8 @@ from tvm_acl.ops.movement.slice import Slice
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.ops.operator import Operator
 from tvm_acl.ops.rowwise.attention import Attention
+from tvm_acl.ops.rowwise.normalization import Normalization
+from tvm_acl.ops.rowwise.reduce import Reduce
 from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
@@ -63,6 +65,8 @@ _KINDS: tuple[type[Operator], ...] = (
     TransposedConvolution,
     Pooling,
     Softmax,
+    Normalization,
+    Reduce,
     Attention,
     Add,
     Activation,

@@ -19,10 +19,7 @@ from tvm_acl.ops.classic import softmax_kernels
 from tvm_acl.ops.indexing import Expr, stage
 from tvm_acl.ops.operator import INFERRED, Operator, Stage, Tensors, layout_as
 from tvm_acl.ops.rowwise.softmax_arithmetic import FINEST_SCALE, Arithmetic, Floats, Integers
-from tvm_acl.ops.rowwise.softmax_rows import Fold, Rows
-
-SUM_DEPTH = 64
-"""The most F32 terms that are added in turn."""
+from tvm_acl.ops.rowwise.softmax_rows import SUM_DEPTH, Fold, Rows
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""A tensor seen as the rows along one axis, and reductions over those rows."""
+"""A tensor seen as the rows along some adjacent axes, and reductions over those rows."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -13,6 +14,9 @@ from tvm_acl.ops.blocks import partial_names
 from tvm_acl.ops.indexing import Element, Expr, ravel, stage, unravel
 
 Combine = Callable[[Expr, Expr], Expr]
+
+SUM_DEPTH = 64
+"""The most F32 terms that are added in turn."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,12 @@ class Rows:
     axis: int
     abreast: int = 1
     """The rows in a group."""
+    span: int = 1
+    """The axes, from `axis` on, that a row runs through."""
 
     @property
     def length(self) -> int:
-        return self.shape[self.axis]
+        return math.prod(self._along)
 
     @property
     def count(self) -> int:
@@ -51,7 +57,7 @@ class Rows:
     @property
     def inner(self) -> int:
         """The rows that interleave in memory."""
-        return math.prod(self.shape[self.axis + 1 :])
+        return math.prod(self._after)
 
     @property
     def groups(self) -> int:
@@ -59,18 +65,19 @@ class Rows:
 
     def indices(self, group: Expr, position: Expr, row: Expr) -> list[Expr]:
         """Where an element lies in the tensor."""
+        along = unravel(position, self._along)
         if self.abreast == self.inner:
-            before, after = self.shape[: self.axis], self.shape[self.axis + 1 :]
-            return [*unravel(group, before), position, *unravel(row, after)]
+            return [*unravel(group, self._before), *along, *unravel(row, self._after)]
         others = unravel(group if self.abreast == 1 else row, self._others)
-        return [*others[: self.axis], position, *others[self.axis :]]
+        return [*others[: self.axis], *along, *others[self.axis :]]
 
     def place(self, *indices: Expr) -> tuple[Expr, Expr, Expr]:
         """The inverse of `indices`."""
-        before, position, after = indices[: self.axis], indices[self.axis], indices[self.axis + 1 :]
+        end = self.axis + self.span
+        before, along, after = indices[: self.axis], indices[self.axis : end], indices[end:]
+        position = along[0] if self.span == 1 else ravel(along, self._along)
         if self.abreast == self.inner:
-            group = ravel(before, self.shape[: self.axis])
-            return group, position, ravel(after, self.shape[self.axis + 1 :])
+            return ravel(before, self._before), position, ravel(after, self._after)
         row = ravel((*before, *after), self._others)
         return (row, position, 0) if self.abreast == 1 else (0, position, row)
 
@@ -123,8 +130,44 @@ class Rows:
         return self.each_row(name, lambda g, row: _narrowed(partials, combine, last, g, 0, 0, row))
 
     @property
+    def _before(self) -> tuple[int, ...]:
+        return self.shape[: self.axis]
+
+    @property
+    def _along(self) -> tuple[int, ...]:
+        return self.shape[self.axis : self.axis + self.span]
+
+    @property
+    def _after(self) -> tuple[int, ...]:
+        return self.shape[self.axis + self.span :]
+
+    @property
     def _others(self) -> tuple[int, ...]:
-        return self.shape[: self.axis] + self.shape[self.axis + 1 :]
+        return self._before + self._after
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A layout: how rows are dealt to vectors. Rows that interleave in memory get a lane each."""
+
+    lanes: int = 1
+    unroll: int = 1
+    """The vectors of partial results that a long row keeps."""
+    across: bool = False
+    """Do contiguous rows get a lane each too?"""
+
+    def arranged(self, rows: Rows) -> Rows:
+        abreast = rows.count if self.across and rows.inner == 1 else rows.inner
+        return dataclasses.replace(rows, abreast=abreast)
+
+    def widths(self, rows: Rows) -> tuple[int, ...]:
+        """For a `Fold`."""
+        if rows.abreast > 1:
+            return ()
+        lanes = min(self.lanes, 1 << rows.length.bit_length() - 1)
+        halves = tuple(lanes >> n for n in range(lanes.bit_length() - 1))
+        is_long = self.unroll > 1 and rows.length >= 4 * lanes * self.unroll
+        return (lanes * self.unroll, *halves) if is_long else halves
 
 
 def _narrowed(partials: te.Tensor, combine: Combine, offsets: Sequence[int], *place: Expr) -> Expr:

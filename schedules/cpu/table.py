@@ -19,6 +19,8 @@ from tvm_acl.ops.movement.rearrangement import Rearrangement
 from tvm_acl.ops.movement.resize import Resize
 from tvm_acl.ops.movement.space_to_batch import SpaceToBatch
 from tvm_acl.ops.rowwise.attention import Attention
+from tvm_acl.ops.rowwise.normalization import Normalization
+from tvm_acl.ops.rowwise.reduce import Reduce
 from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
@@ -44,7 +46,7 @@ from tvm_acl.schedules.cpu.movement import (
     resize,
     space_to_batch,
 )
-from tvm_acl.schedules.cpu.rowwise import attention, softmax
+from tvm_acl.schedules.cpu.rowwise import attention, normalization, reduce, softmax
 from tvm_acl.schedules.cpu.sliding import (
     depthwise_convolution,
     gemm_convolution,
@@ -75,6 +77,8 @@ SCHEDULES: dict[type, Schedules] = {
     TransposedConvolution: Schedules(transposed_convolution.DEFAULT),
     Pooling: Schedules(pooling.DEFAULT),
     Attention: Schedules(attention.DEFAULT),
+    Normalization: Schedules(normalization.DEFAULT),
+    Reduce: Schedules(reduce.DEFAULT),
     Softmax: Schedules(softmax.DEFAULT, softmax.ACL),
     Pointwise: Schedules(pointwise.DEFAULT),
     Fallback: Schedules(fallback.DEFAULT),

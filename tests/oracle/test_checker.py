@@ -149,6 +149,13 @@ _FORGETFUL = {
         "src",
         np.s_[:, -14:],
     ),
+    "layer-norm-f16": (acl.Normalization(TensorInfo((4, DEEP), "f16")), "src", np.s_[:, -16:]),
+    "sum-f32": (acl.Reduce(TensorInfo((4, HUGE // 8), "f32"), axis=1), "src", np.s_[:, -16:]),
+    "largest-of-bytes": (
+        acl.Reduce(bytes_of(32, DEEP), kind="max", axis=1),
+        "src",
+        np.s_[:, -999:],
+    ),
     "softmax-of-bytes": (acl.Softmax(bytes_of(4, 1000)), "src", np.s_[:, -128:]),
 }
 
@@ -159,6 +166,14 @@ def test_a_reduction_that_drops_its_last_terms(op, name, last):
     fewer = arrays[name].copy()
     fewer[last] = op.inputs[name].zero_point or 0
     assert mismatch(op, acl.reference(op, **arrays | {name: fewer}), arrays)
+
+
+def test_a_variance_that_is_the_difference_of_two_large_sums():
+    op = acl.Normalization(TensorInfo((4, 768), "f32"))
+    x = random_inputs(op)["src"] + np.float32(100)
+    mean = x.mean(1, keepdims=True)
+    variance = (x * x).mean(1, keepdims=True) - mean * mean
+    assert mismatch(op, (x - mean) / np.sqrt(variance + np.float32(1e-5)), {"src": x})
 
 
 def test_a_softmax_of_1000_classes_that_writes_zeros():

@@ -22,7 +22,7 @@ from tvm_acl.oracle.graph import fallback
 from tvm_acl.oracle.matmul import fully_connected, gemm, gemmlowp, matmul
 from tvm_acl.oracle.movement import batch_to_space, gather, rearrangements, resize, space_to_batch
 from tvm_acl.oracle.numerics import Tolerance
-from tvm_acl.oracle.rowwise import attention, softmax
+from tvm_acl.oracle.rowwise import attention, normalization, reduce, softmax
 from tvm_acl.oracle.sliding import (
     depthwise_convolution,
     gemm_convolution,
@@ -99,6 +99,8 @@ ORACLES = {
         Oracle(transposed_convolution.reference, transposed_convolution.tolerance)
     ),
     "pooling": Oracle(pooling.reference, pooling.tolerance, pooling.sample),
+    "normalization": Oracle(normalization.reference, normalization.tolerance),
+    "reduce": Oracle(reduce.reference, reduce.tolerance, reduce.sample),
     "softmax": Oracle(softmax.reference, softmax.tolerance, softmax.sample),
     "attention": Oracle(attention.reference, attention.tolerance, attention.sample),
     "add": Oracle(add.reference, add.tolerance),
