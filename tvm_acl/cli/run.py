@@ -7,6 +7,7 @@ import typer
 
 import tvm_acl as acl
 from tvm_acl.cli import npz, options, output
+from tvm_acl.cli.peer import PeerReport, hold_against_peer, peer_cells
 from tvm_acl.cli.reading import about, read_file
 from tvm_acl.cli.summary import summary
 from tvm_acl.cli.writing import check_destination, draft_of
@@ -34,6 +35,7 @@ class Report(TypedDict):
     seconds: float | None
     correct: bool | None
     mismatch: str | None
+    peer: PeerReport | None
     random_inputs: list[str]
     outputs: dict[str, dict[str, object]]
     layers: list[LayerCost] | None
@@ -48,7 +50,10 @@ def run(
         Path | None, typer.Option("--outputs", metavar="NPZ", help="Save the results here.")
     ] = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Hold the results against the NumPy reference.")
+        bool,
+        typer.Option(
+            "--check", help="Hold the results against NumPy, and a model's against its own runtime."
+        ),
     ] = False,
     profile: Annotated[
         bool, typer.Option("--profile", help="Give each layer's time or modelled cycles.")
@@ -91,6 +96,11 @@ def run(
                 by_layer = profile or (check and op.name == "model")
                 runs = _run_layers(module, opened, arrays) if by_layer else []
                 wrong = _mismatch(module, opened, runs, results, arrays) if check else None
+                peer = None
+                if check and op.name == "model":
+                    reading = options.choose_shapes(shape), signature, not no_fast_math
+                    peer = hold_against_peer(file, *reading, module, opened, arrays)
+                    wrong = wrong or (peer["message"] if peer["agrees"] is False else None)
                 layers = [_cost(x, emulated=seconds is None) for x in runs] if profile else None
             if outputs:
                 prefix = f"{workload.name}/" if len(workloads) > 1 else ""
@@ -104,6 +114,7 @@ def run(
                     "seconds": seconds,
                     "correct": wrong is None if check else None,
                     "mismatch": wrong,
+                    "peer": peer,
                     "random_inputs": drawn,
                     "outputs": {name: info.to_dict() for name, info in module.outputs.items()},
                     "layers": layers,
@@ -191,10 +202,14 @@ def _show(reports: list[Report]) -> None:
             ", ".join(f"{x['dtype']}{x['shape']}" for x in report["outputs"].values()),
             emulated if report["seconds"] is None else duration(report["seconds"]),
             verdicts[report["correct"]],
+            *(peer_cells(report["peer"]) if report["peer"] else ()),
         )
         for report in reports
     ]
-    output.show(output.table(["workload", "target", "device", "output", ">time", "result"], rows))
+    headings = ["workload", "target", "device", "output", ">time", "result", "against", "distance"]
+    output.show(output.table(headings[: len(rows[0])], rows))
     for report in reports:
+        if (peer := report["peer"]) and peer["agrees"] is not False and peer["message"]:
+            output.show(f"{report['name']}: {peer['message']}")
         if report["layers"]:
             _show_layers(report["name"], report["layers"])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tvm_acl.core.errors import ToolError, ValidationError, require
 from tvm_acl.core.parse import Given
+from tvm_acl.models.peers.runtime import Runtime
 
 if TYPE_CHECKING:
     from tvm_acl.models.readers.imported import Imported
@@ -44,6 +45,8 @@ class Format:
     package: str
     """What its reader needs. The extra that installs it has the same name."""
     read: "Callable[[Source], Imported]"
+    runtime: Runtime
+    """Its own, which `run --check` holds a model against."""
     has_signatures: bool = False
     object_class: tuple[str, str] | None = None
     """The module and the name of the class of a model in memory."""
@@ -88,10 +91,16 @@ def _read_torch(source: Source) -> "Imported":
     return torch.read(read_exported(source.model), source.shapes)
 
 
+_LITERT = Runtime("LiteRT", "ai_edge_litert", extra="tflite", driver="litert")
+_ONNX_RUNTIME = Runtime("ONNX Runtime", "onnxruntime", extra="onnx", driver="onnx_runtime")
+_PYTORCH = Runtime("PyTorch", "torch", extra="torch", driver="pytorch")
+
 FORMATS = (
-    Format(".tflite", "tflite", _read_tflite, has_signatures=True),
-    Format(".onnx", "onnx", _read_onnx, object_class=("onnx", "ModelProto")),
-    Format(".pt2", "torch", _read_torch, object_class=("torch.export", "ExportedProgram")),
+    Format(".tflite", "tflite", _read_tflite, _LITERT, has_signatures=True),
+    Format(".onnx", "onnx", _read_onnx, _ONNX_RUNTIME, object_class=("onnx", "ModelProto")),
+    Format(
+        ".pt2", "torch", _read_torch, _PYTORCH, object_class=("torch.export", "ExportedProgram")
+    ),
 )
 SUFFIXES = ", ".join(x.suffix for x in FORMATS[:-1]) + f" or {FORMATS[-1].suffix}"
 """For messages."""

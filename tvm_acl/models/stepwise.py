@@ -81,6 +81,16 @@ def first_mismatch(runs: Sequence[LayerRun], outputs: Mapping[str, np.ndarray]) 
     return None
 
 
+def checked_calls(
+    module: Module, device: Device, inputs: Mapping[str, np.ndarray]
+) -> Iterator[dict[str, np.ndarray]]:
+    """The outputs of one call, or for a model with state, of several from fresh state."""
+    whole, arrays = device.load(module), [inputs[name] for name in module.inputs]
+    for _ in range(_CHECKED_CALLS if module.op.graph().state else 1):
+        found = whole(*arrays)
+        yield found if isinstance(found, dict) else dict.fromkeys(module.outputs, found)
+
+
 def later_mismatch(
     module: Module, device: Device, runs: Sequence[LayerRun], inputs: Mapping[str, np.ndarray]
 ) -> str | None:
@@ -91,14 +101,11 @@ def later_mismatch(
     state = module.op.graph().state
     if not state:
         return None
-    whole, arrays = device.load(module), [inputs[name] for name in module.inputs]
-    whole(*arrays)
-    for call in range(2, _CHECKED_CALLS + 1):
+    _, *later = checked_calls(module, device, inputs)
+    for call, outputs in enumerate(later, 2):
         values = {x.node.outputs[key]: result for x in runs for key, result in x.results.items()}
         carried = {name: values[x.next] for name, x in state.items()}
         runs = list(run_layers(module, device, {**inputs, **carried}))
-        found = whole(*arrays)
-        outputs = found if isinstance(found, dict) else dict.fromkeys(module.outputs, found)
         if message := first_mismatch(runs, outputs):
             return f"call {call}: {message}"
     return None

@@ -1,0 +1,84 @@
+"""The part of `run --check` that holds a model against its format's own runtime."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from rich.text import Text
+
+from tvm_acl.cli import npz, output
+from tvm_acl.models.formats import format_of
+
+if TYPE_CHECKING:
+    from tvm_acl.compiler.module import Module
+    from tvm_acl.devices.device import Device
+
+
+class PeerReport(TypedDict):
+    """In the form of the JSON."""
+
+    runtime: str
+    version: str | None
+    agrees: bool | None
+    distance: float | None
+    unit: str | None
+    layers: int
+    tensor: str | None
+    message: str
+
+
+def hold_against_peer(
+    path: Path,
+    shapes: Mapping[str, Sequence[int]],
+    signature: str | None,
+    fast_math: bool,
+    module: "Module",
+    device: "Device",
+    inputs: npz.Arrays,
+) -> PeerReport:
+    from tvm_acl.models.load import read_model
+    from tvm_acl.models.peers.runtime import Unanswered
+    from tvm_acl.models.peers.verdict import Trial
+    from tvm_acl.models.stepwise import checked_calls
+
+    kind = format_of(path)
+    assert kind is not None
+    results = [list(x.values()) for x in checked_calls(module, device, inputs)]
+    imported = read_model(path, shapes, signature)
+    trial = Trial(kind.runtime, path, signature, imported, fast_math, inputs, len(results))
+    try:
+        version, farthest, layers, departure = trial.verdict(results)
+    except Unanswered as reason:
+        return {
+            "runtime": kind.runtime.name,
+            "version": None,
+            "agrees": None,
+            "distance": None,
+            "unit": None,
+            "layers": 0,
+            "tensor": None,
+            "message": f"not checked against {kind.runtime.name}: {reason}",
+        }
+    agreement = f"each of {layers} tensors agrees on the same input" if layers else ""
+    return {
+        "runtime": kind.runtime.name,
+        "version": version,
+        "agrees": departure is None,
+        "distance": farthest.amount if math.isfinite(farthest.amount) else None,
+        "unit": farthest.unit,
+        "layers": layers,
+        "tensor": departure.tensor if departure else None,
+        "message": trial.describe(departure) if departure else agreement,
+    }
+
+
+def peer_cells(peer: PeerReport) -> tuple[Text, Text]:
+    """For a table: the runtime, and the distance from it."""
+    from tvm_acl.models.peers.distance import spelled
+
+    if peer["unit"] is None:
+        return output.text(peer["runtime"]), output.text("not checked", "yellow")
+    apart = "endless" if peer["distance"] is None else spelled(peer["distance"], peer["unit"])
+    style = "" if peer["agrees"] else "bold red"
+    return output.text(f"{peer['runtime']} {peer['version']}"), output.text(apart, style)

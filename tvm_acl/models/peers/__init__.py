@@ -1,0 +1,1 @@
+"""Holding a model against its format's own runtime, which shares none of our converters."""

@@ -1,0 +1,48 @@
+"""ONNX Runtime, with each node run as it is written."""
+
+from collections.abc import Sequence
+
+import onnx
+import onnxruntime as ort
+
+from tvm_acl.models.peers.runtime import Answer, Question
+
+_INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul"}
+_QUANTIZING_WITHIN = {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "MatMulNBits"}
+"""From floats to floats, perhaps by way of 8 bits."""
+
+
+def answer(question: Question) -> Answer:
+    model = onnx.load(question.path, load_external_data=False)
+    nodes = model.graph.node
+    rounded = frozenset(x.output[0] for x in nodes if _rounds(x))
+    ends = rounded | {x.input[0] for x in nodes if x.op_type in _QUANTIZING_WITHIN}
+    inner = [name for name in question.inner if question.wants_all or name in ends]
+    names = list(dict.fromkeys([*question.outputs, *inner]))
+    added = names[len(set(question.outputs)) :]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
+
+    options = _options(nodes, str(question.path.parent))
+    source = model.SerializeToString() if added else question.path
+    session = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    results = session.run(names, dict(question.inputs))
+    return Answer(
+        ort.__version__, [dict(zip(names, results, strict=True))] * question.calls, rounded
+    )
+
+
+def _rounds(node: onnx.NodeProto) -> bool:
+    kind = node.op_type
+    return bool(kind in _QUANTIZING_WITHIN or kind.startswith(("Q", "DynamicQuantize")))
+
+
+def _options(nodes: Sequence[onnx.NodeProto], folder: str) -> ort.SessionOptions:
+    options, levels = ort.SessionOptions(), ort.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+    if any(node.op_type in _INTEGER_PRODUCTS for node in nodes):
+        # On x86 without VNNI these saturate at 16 bits, unless an optimizer makes them unsigned.
+        options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+    return options
