@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import tvm_acl as acl
+from tvm_acl.cli import output
 from tvm_acl.core.errors import brief, require, unknown
 from tvm_acl.core.parse import Given
 
@@ -120,6 +121,11 @@ def choose_knobs(
         name, equals, value = (part.strip() for part in setting.partition("="))
         require(name and equals, f"--knob {brief(setting)} must have the form NAME=VALUE")
         position, _, name = name.rpartition(".")
+        is_number = re.fullmatch(r"\d{1,10}", position, re.ASCII)
+        if op.name == "model" and is_number and int(position) >= count:
+            # A release that fuses more has fewer layers.
+            output.warn(f"--knob {brief(setting)} is not used: the last layer is {count - 1}")
+            continue
         require(
             position in map(str, range(count)) or (count == 1 and not position),
             f"--knob {brief(setting)} must start with an operator's position, from 0 to "

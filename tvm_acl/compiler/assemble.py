@@ -1,12 +1,14 @@
 """From a recipe to step functions, and the plan that calls them."""
 
+import collections
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import tvm_ffi
 from tvm import tirx
 
 from tvm_acl.compiler.arena import Lifetime, lay_out
@@ -46,6 +48,7 @@ class Assembler(ABC):
         self.functions: dict[str, tirx.PrimFunc] = {}
         self.prepare: list[Call] = []
         self.run: list[Call] = []
+        self._packings: dict[Hashable, tuple[tirx.PrimFunc, list[Memory]]] = {}
         for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
             self._add(node, choice)
         self._update_state()
@@ -92,13 +95,31 @@ class Assembler(ABC):
             homes[buffer] = Memory(space, name, info.total_size if info else size)
         padded = {buffer: info for buffer, info in infos.items() if info}
 
+        writers = collections.Counter(buffer for nest in nests for buffer in nest.writes)
         for nest in nests:
             at_run = bool(changing.intersection(nest.writes))
             step = self._lower(nest, padded, at_run)
+            is_packing = all(homes[x].space == "packed" and writers[x] == 1 for x in nest.writes)
+            if is_packing and (earlier := self._packed_before(nest, step, homes)):
+                homes |= earlier
+                continue
             arguments = [homes[buffer] for buffer in nest.buffers]
             if at_run:
                 arguments = [self._for_run(homes[x], str(x.dtype)) for x in nest.buffers]
             self._call(at_run, node.name, nest, step, arguments)
+
+    def _packed_before(
+        self, nest: Nest, step: StepFunction, homes: Mapping[Buffer, Memory]
+    ) -> dict[Buffer, Memory]:
+        """Where the nest's results already are, if the same code has met the same constants."""
+        operands = tuple(homes[x].size if x in nest.writes else homes[x] for x in nest.buffers)
+        key = tvm_ffi.structural_hash(step.function), operands
+        if key not in self._packings:
+            self._packings[key] = step.function, [homes[x] for x in nest.buffers]
+            return {}
+        function, memories = self._packings[key]
+        is_same = tvm_ffi.structural_equal(function, step.function)
+        return dict(zip(nest.buffers, memories, strict=True)) if is_same else {}
 
     def _update_state(self) -> None:
         """A next value is written over the old one if that is sound, or else copied at the end."""

@@ -1,6 +1,7 @@
 """Everything that decides a module's code: a graph, a target, and a schedule for each node."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,13 +17,14 @@ from tvm_acl.core.graph import Buildable, Graph, Node
 from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
+from tvm_acl.ops.graph.model import Model
 from tvm_acl.runtime.opencl.local import with_gpu
 from tvm_acl.schedules.builtin import builtin, is_builtin
 from tvm_acl.schedules.schedule import Job, Knobs, Schedule
 
 MAX_THREADS = 256
 
-_DEFAULTS = "the schedule's defaults"
+_DEFAULTS, _GIVEN = "the schedule's defaults", "given"
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,12 @@ class Choice:
     knobs: Knobs
     origin: str
     """Where the knobs came from, in a few words."""
-    is_recorded: bool = False
-    """Are they a tuning record's, which may be older than the schedule?"""
+    doubt: str = ""
+    """What a warning calls them, if they may have been meant for an older schedule or layer."""
+
+    @property
+    def is_recorded(self) -> bool:
+        return bool(self.doubt) and self.origin != _GIVEN
 
     @property
     def is_builtin(self) -> bool:
@@ -53,12 +59,12 @@ class Choice:
         return Choice(self.job, self.schedule, knobs, origin)
 
     def unless_refused(self) -> "Choice":
-        """Itself, or the defaults if the schedule fails on a record's knobs."""
-        if self.is_recorded:
+        """Itself, or the defaults if the schedule fails on knobs that are in doubt."""
+        if self.doubt:
             try:
                 _ = self.function
             except Exception as error:
-                warnings.warn(f"the knobs from {self.origin} are not used: {error}", stacklevel=1)
+                warnings.warn(f"{self.doubt} are not used: {error}", stacklevel=1)
                 return Choice(self.job, self.schedule, self.schedule.knobs_for(self.job), _DEFAULTS)
         return self
 
@@ -95,15 +101,20 @@ class Recipe:
         graph, target = op.graph(), with_gpu(Target.parse(target))
         threads = parse.integer("threads", threads, 1, MAX_THREADS)
         fixed = parse.keywords("constants", dict.fromkeys(constants), graph.inputs)
+        is_by_layer = isinstance(op, Model) and any(map(_is_list, (schedule, knobs)))
+        if is_by_layer:
+            schedule = _fitted("schedule", schedule, "auto", len(graph.nodes))
+            knobs = _fitted("knobs", knobs, None, len(graph.nodes))
         schedules = _for_each_node("schedule", schedule, graph)
-        own_log = None if log is None else Log(log)
-        choices = tuple(
-            _choose(_job(node, target, {*fixed, *graph.weights}, threads), own_log, *wishes)
-            for node, *wishes in zip(
-                graph.nodes, schedules, _for_each_node("knobs", knobs, graph), strict=True
-            )
-        )
-        return cls(op, target, tuple(x for x in graph.inputs if x in fixed), threads, choices)
+        own_log, known = None if log is None else Log(log), {*fixed, *graph.weights}
+        choices = []
+        for node, *wishes in zip(
+            graph.nodes, schedules, _for_each_node("knobs", knobs, graph), strict=True
+        ):
+            choose = functools.partial(_choose_for_layer, node.name) if is_by_layer else _choose
+            choices.append(choose(_job(node, target, known, threads), own_log, *wishes))
+        given = tuple(x for x in graph.inputs if x in fixed)
+        return cls(op, target, given, threads, tuple(choices))
 
     @cached_property
     def graph(self) -> Graph:
@@ -137,18 +148,57 @@ def _choose(job: Job, log: Log | None, schedule: Given, knobs: Given) -> Choice:
     if not isinstance(schedule, Schedule):
         name = parse.choice("schedule", schedule, ("auto", "default", "acl"))
         schedule = builtin(job.op, job.target, acl=name == "acl")
-    origin = _DEFAULTS if knobs is None else "given"
+    origin = _DEFAULTS if knobs is None else _GIVEN
     choice = Choice(job, schedule, schedule.knobs_for(job, knobs), origin)
     if knobs is None and name != "default":
         for record, origin in best_records(job, schedule, log):
             if (tuned := choice.remembering(record.knobs, origin)) is not choice:
-                return dataclasses.replace(tuned, is_recorded=True)
+                return dataclasses.replace(tuned, doubt=f"the knobs from {origin}")
     return choice
+
+
+def _choose_for_layer(
+    layer: str, job: Job, log: Log | None, schedule: Given, knobs: Given
+) -> Choice:
+    """A model's layers are numbered anew as releases fuse more, so a list may be out of date."""
+    if isinstance(schedule, Schedule):
+        try:
+            choice = _choose(job, log, schedule, knobs)
+            _ = choice.function
+        except Exception as error:  # It may have been written for another operator.
+            problem = f"the schedule {schedule.name!r} is not used for layer {layer}: {error}"
+            warnings.warn(problem, stacklevel=1)
+            return _choose(job, log, "auto", None)
+        return choice
+    if not (isinstance(knobs, Mapping) or dataclasses.is_dataclass(knobs)):
+        return _choose(job, log, schedule, knobs)
+    doubt = f"the knobs for layer {layer}"
+    try:
+        return dataclasses.replace(_choose(job, log, schedule, knobs), doubt=doubt)
+    except ValidationError as error:
+        plain = _choose(job, log, schedule, None)
+        warnings.warn(f"{doubt} are not used: {error}", stacklevel=1)
+        return plain
+
+
+def _fitted(what: str, value: Given, filler: Given, layers: int) -> Given:
+    if not _is_list(value) or len(value) == layers:
+        return value
+    warnings.warn(
+        f"{what} has {len(value)} entries, and the model now has {layers} layers: an entry may "
+        "meet another layer than it was meant for",
+        stacklevel=1,
+    )
+    return [*value, *[filler] * layers][:layers]
+
+
+def _is_list(value: Given) -> bool:
+    return isinstance(value, list | tuple)
 
 
 def _for_each_node(what: str, value: Given, graph: Graph) -> list[Given]:
     """A list has one entry for each node; anything else holds for them all."""
-    if not isinstance(value, list | tuple):
+    if not _is_list(value):
         require(
             len(graph.nodes) == 1 or value is None or isinstance(value, str),
             f"{what} must be a list with one entry for each of the {len(graph.nodes)} operators",
