@@ -13,6 +13,7 @@ from tvm_acl.models.rewrite.constants import permutation
 from tvm_acl.models.rewrite.elementwise.programs import with_epilogues
 from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, name_of, rewrite, shape_of
 from tvm_acl.models.rewrite.layer import Layers
+from tvm_acl.models.rewrite.products.passes import with_attention, with_transpositions_absorbed
 
 Way = Callable[[Flow, Layers, Expr], Expr]
 """From a call to what replaces it. It raises `ValidationError` with the reason why it cannot."""
@@ -24,9 +25,10 @@ def map_to_layers(module: tvm.IRModule, fast_math: bool) -> tuple[tvm.IRModule, 
     passes = relax.transform
     module = passes.CanonicalizeBindings()(passes.ConvertToDataflow(1)(module))
     module = passes.EliminateCommonSubexpr()(rewrite(module, canonical.RULES))
-    module = passes.CanonicalizeBindings()(module)
+    module = with_attention(passes.CanonicalizeBindings()(module), layers)
     names = (*fusion.FUSERS, *operators.MAKERS, "quantize")
     module = rewrite(module, dict.fromkeys(names, functools.partial(_onto_layer, layers)))
+    module = with_transpositions_absorbed(module, layers)
     module = rewrite(module, {"permute_dims": functools.partial(_transposition, layers)})
     return with_epilogues(module, layers), layers
 

@@ -1,0 +1,1 @@
+"""Attention, and products that read and write transposed tensors in place."""

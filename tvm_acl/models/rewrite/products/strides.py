@@ -1,0 +1,129 @@
+"""Seeing through the calls that only move elements, to a tensor that can be read in their place.
+
+Exporters spell one rearrangement in many ways. So no spelling is matched: the calls are applied to
+the elements' positions, and the strides are read off the result.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from tvm.relax import op as R
+
+from tvm_acl.models.rewrite.constants import constant, permutation, scalar
+from tvm_acl.models.rewrite.flow import Expr, Flow, Shape, integers, is_static, name_of, shape_of
+
+RESHAPES = ("reshape", "squeeze", "expand_dims", "flatten")
+
+
+class Source(NamedTuple):
+    """A tensor from which another was made."""
+
+    tensor: Expr
+    positions: np.ndarray
+    """For each element of the other, its row-major position in this one."""
+    factor: float = 1.0
+    """What it has been multiplied by since."""
+
+
+class Strided(NamedTuple):
+    """A box within a dense tensor."""
+
+    order: Shape
+    """The box's axes, outermost first. The other fields are in this order."""
+    whole: Shape
+    starts: Shape
+    sizes: Shape
+
+    def within(self, tensor: Expr) -> Expr:
+        whole = R.reshape(tensor, self.whole)
+        cut = [axis for axis, size in enumerate(self.sizes) if size < self.whole[axis]]
+        starts = [self.starts[axis] for axis in cut]
+        ends = [self.starts[axis] + self.sizes[axis] for axis in cut]
+        return R.strided_slice(whole, cut, starts, ends) if cut else whole
+
+
+def sources(flow: Flow, expr: Expr, scaled: bool = False) -> Iterator[Source]:
+    """`expr` itself, then ever earlier tensors. If `scaled`, also through constant factors."""
+    source = Source(expr, _positions(expr))
+    while True:
+        yield source
+        call = flow.value(source.tensor)
+        if scaled and (step := scaling(flow, call)):
+            source = Source(step[0], source.positions, source.factor * step[1])
+        elif (moved := _moved(flow, call)) is not None:
+            source = Source(call.args[0], moved.ravel()[source.positions], source.factor)
+        else:
+            return
+
+
+def scaling(flow: Flow, call: Expr) -> tuple[Expr, float] | None:
+    """The tensor and the factor, if the call multiplies or divides one by an ordinary number."""
+    name = name_of(call)
+    orders = {"multiply": (1, -1), "divide": (1,)}.get(name, ())
+    for tensor, number in (list(call.args)[::order] for order in orders):
+        factor = scalar(flow, number)
+        if factor and math.isfinite(factor) and shape_of(tensor) == shape_of(call):
+            return tensor, factor if name == "multiply" else 1 / factor
+    return None
+
+
+def strided(positions: np.ndarray, size: int) -> Strided | None:
+    """The box that has these positions, in some shape of a tensor of `size` elements."""
+    shape, first = positions.shape, int(positions.flat[0])
+    strides = {
+        axis: int(positions.flat[math.prod(shape[axis + 1 :])]) - first if extent > 1 else size
+        for axis, extent in enumerate(shape)
+    }
+    order = tuple(sorted(strides, key=lambda axis: -strides[axis]))
+    steps = [size, *(strides[axis] for axis in order)]
+    whole = tuple(outer // max(inner, 1) for outer, inner in itertools.pairwise(steps))
+    if math.prod(whole) != size:
+        return None
+    starts, sizes = integers(np.unravel_index(first, whole)), tuple(shape[axis] for axis in order)
+    box = tuple(slice(start, start + n) for start, n in zip(starts, sizes, strict=True))
+    found = np.arange(size, dtype=positions.dtype).reshape(whole)[box]
+    fits = np.array_equal(found, positions.transpose(order))
+    return Strided(order, whole, starts, sizes) if fits else None
+
+
+def written_order(axes: Shape, seen: Shape, shape: Shape) -> Shape | None:
+    """A transposition of a tensor `seen` in one shape, as one of that tensor in its own."""
+    places = np.arange(math.prod(shape), dtype=np.int32).reshape([seen[axis] for axis in axes])
+    box = strided(places.transpose(np.argsort(axes)).reshape(shape), places.size)
+    return None if box is None else box.order
+
+
+def _positions(expr: Expr) -> np.ndarray:
+    return np.arange(math.prod(shape_of(expr)), dtype=np.int32).reshape(shape_of(expr))
+
+
+def _moved(flow: Flow, call: Expr) -> np.ndarray | None:
+    """The positions in its operand of what a call gives."""
+    name = name_of(call)
+    moves = (*RESHAPES, "permute_dims", "broadcast_to", "tile", "repeat", "strided_slice", "take")
+    if name not in moves or not is_static(call.args[0].ty):
+        return None
+    positions = _positions(call.args[0])
+    match name:
+        case "permute_dims":
+            return positions.transpose(permutation(call))
+        case "broadcast_to":
+            return np.broadcast_to(positions, shape_of(call))
+        case "tile":
+            return np.tile(positions, integers(call.attrs.repeats))
+        case "repeat":
+            return np.repeat(positions, call.attrs.repeats, call.attrs.axis)
+        case "strided_slice":
+            axes, *bounds = (integers(flow.fields(x)) for x in call.args[1:])
+            runs = [slice(None)] * positions.ndim
+            for axis, *run in zip(axes, *bounds, strict=True):
+                runs[axis] = slice(*run)
+            return positions[tuple(runs)]
+        case "take":
+            indices = constant(flow, call.args[1])
+            mode = "clip" if call.attrs.mode == "clip" else "wrap"
+            return indices and positions.take(indices.values, call.attrs.axis, mode=mode)
+    return positions
