@@ -1,0 +1,132 @@
+"""Each converter in the table, held against ONNX Runtime."""
+
+import dataclasses
+import inspect
+
+import numpy as np
+import onnx
+import pytest
+import tvm
+
+from tests.models.readers.onnx.cases import elementwise, movement, quantized, sliding, sums
+from tests.models.readers.onnx.graphs import Data, Graph, Node, assert_agree, difference, expected
+from tvm_acl.models.readers.onnx import CONVERTERS, read_proto
+from tvm_acl.models.readers.onnx.node import NEWEST_OPSET
+from tvm_acl.models.rewrite.flow import bindings_of
+
+FAMILIES = {
+    "arithmetic": elementwise.ARITHMETIC,
+    "activations": elementwise.ACTIVATIONS,
+    "movement": movement.MOVEMENT,
+    "indexing": movement.INDEXING,
+    "constants": movement.CONSTANTS,
+    "structure": movement.STRUCTURE,
+    "sliding": sliding.SLIDING,
+    "resizing": sliding.RESIZING,
+    "sampling": sliding.SAMPLING,
+    "reductions": sums.REDUCTIONS,
+    "normalizations": sums.NORMALIZATIONS,
+    "products": sums.PRODUCTS,
+    "recurrent": sums.RECURRENT,
+    "transformers": sums.TRANSFORMERS,
+    "conversions": quantized.CONVERSIONS,
+    "qoperators": quantized.QOPERATORS,
+}
+CASES = [case for family in FAMILIES.values() for case in family]
+
+
+def test_every_converter_has_a_case():
+    tested = {
+        CONVERTERS.find(node.operator, 1 if "." in node.operator else case.opset)
+        for case in CASES
+        for node in case.nodes()
+    }
+    assert [(x.operator, x.versions) for x in CONVERTERS if x not in tested] == []
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_agrees_with_onnx_runtime(family):
+    assert_agree(FAMILIES[family])
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("target", ["cortex-a76", "opencl"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_agrees_on_other_targets(family, target):
+    assert_agree(FAMILIES[family], target)
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_is_folded_agrees_too():
+    faults, folded = [], set()
+    for case in CASES:
+        main = read_proto(Graph([case], all_stored=True).model, {}).module["main"]
+        for result, want in zip(bindings_of(main)[-1].value.fields, expected(case), strict=True):
+            if isinstance(result, tvm.ir.GenericConst):
+                folded.add(case.operator)
+                if fault := difference(result.value.numpy(), want, case.steps):
+                    faults.append(f"{case}: {fault}")
+    assert not faults, "\n".join(faults)
+    assert {"Cast", "Concat", "Div", "Gather", "Pow", "ScatterND", "Slice", "Where"} <= folded
+
+
+def test_defaults_are_those_of_each_opset():
+    schemas = [x for x in onnx.defs.get_all_schemas_with_history() if x.domain == ""]
+    faults = []
+    for schema in schemas:
+        converters = [x for x in CONVERTERS if x.operator == schema.name]
+        for converter in (x for x in converters if schema.since_version in x.versions):
+            ours = inspect.signature(converter.convert).parameters
+            for name, attribute in schema.attributes.items():
+                if not attribute.default_value.name or name not in ours:
+                    continue
+                want, got = onnx.helper.get_attribute_value(attribute.default_value), ours[name]
+                if not _is_same(got.default, want):
+                    faults.append((schema.name, schema.since_version, name, got.default, want))
+    assert faults == []
+
+
+def _is_same(ours, theirs):
+    if isinstance(theirs, bytes):
+        return ours == theirs.decode()
+    return ours is not None and np.allclose(ours, theirs, rtol=1e-6, atol=0)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("opset", range(7, NEWEST_OPSET + 1))
+def test_each_case_agrees_in_each_opset_that_has_it(opset):
+    """Only where an operator changes, as any other opset reads it in the same way."""
+    cases = [case.at(opset) for case in CASES if not case.twin and _changes(case, opset)]
+    if valid := list(filter(_runs_in_onnx_runtime, cases)):
+        assert_agree(valid)
+    assert valid or len(cases) < 20
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    "family", ["arithmetic", "activations", "movement", "sliding", "resizing", "reductions"]
+)
+def test_a_family_agrees_in_f16(family):
+    assert_agree(filter(_runs_in_onnx_runtime, (_halved(x) for x in FAMILIES[family] if not x.twin)))
+
+
+def _changes(case, opset):
+    known = onnx.defs.has(case.operator, opset)
+    return known and onnx.defs.get_schema(case.operator, opset).since_version == opset
+
+
+def _runs_in_onnx_runtime(case):
+    try:
+        expected(case)
+    except Exception:  # Its errors share no class.
+        return False
+    return True
+
+
+def _halved(operand):
+    if isinstance(operand, Node):
+        return operand.having(operands=tuple(map(_halved, operand.operands)))
+    if isinstance(operand, Data) and operand.dtype == "float32":
+        values = None if operand.values is None else operand.values.astype("float16")
+        return dataclasses.replace(operand, dtype="float16", values=values)
+    return operand
