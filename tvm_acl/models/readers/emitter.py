@@ -106,6 +106,11 @@ class Emitter:
         self.reserve(shape, dtype)
         return np.full(shape, value, dtype)
 
+    def count(self, size: int) -> Array:
+        """From 0 to `size - 1`, as S64."""
+        self.reserve([size], "int64")
+        return np.arange(size, dtype="int64")
+
     def expr(self, value: Value) -> Expr:
         """One array is one constant, however often it is used."""
         if not isinstance(value, np.ndarray):

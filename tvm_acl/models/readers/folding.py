@@ -64,7 +64,12 @@ def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str
 
 
 def _reduction(function: Fold) -> Fold:
-    return lambda x, axis, keepdims: function(x, tuple(axis), keepdims=keepdims)
+    def fold(x: Array, axis: Sequence[int], keepdims: bool) -> ArrayLike:
+        # Along any axis but the last, NumPy adds one element after another in their own type.
+        wide = x.astype("float64") if is_float(x) else x
+        return function(wide, tuple(axis), keepdims=keepdims)
+
+    return fold
 
 
 _SAME_NAME = (

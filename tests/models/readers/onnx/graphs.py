@@ -11,9 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 import onnxruntime as ort
+import tvm
 from onnx import helper, numpy_helper
 
 import tvm_acl as acl
+from tvm_acl.models.readers.onnx import read_proto
+from tvm_acl.models.rewrite.flow import bindings_of
 
 OPSET = 21
 _IR_VERSION = 10
@@ -216,3 +219,17 @@ def assert_agree(cases, target="host"):
                     faults.append(f"{case}, opset {opset}, output {number}: {fault}")
     assert by_opset
     assert not faults, "\n".join(faults)
+
+
+def assert_folds_agree(cases):
+    """With every input a weight. Returns the operators whose results were known once read."""
+    faults, folded = [], set()
+    for case in cases:
+        main = read_proto(Graph([case], all_stored=True).model, {}).module["main"]
+        for result, want in zip(bindings_of(main)[-1].value.fields, expected(case), strict=True):
+            if isinstance(result, tvm.ir.GenericConst):
+                folded.add(case.operator)
+                if fault := difference(result.value.numpy(), want, case.steps):
+                    faults.append(f"{case}: {fault}")
+    assert not faults, "\n".join(faults)
+    return folded

@@ -6,13 +6,11 @@ import inspect
 import numpy as np
 import onnx
 import pytest
-import tvm
 
 from tests.models.readers.onnx.cases import elementwise, movement, quantized, sliding, sums
-from tests.models.readers.onnx.graphs import Data, Graph, Node, assert_agree, difference, expected
-from tvm_acl.models.readers.onnx import CONVERTERS, read_proto
+from tests.models.readers.onnx.graphs import Data, Node, assert_agree, assert_folds_agree, expected
+from tvm_acl.models.readers.onnx import CONVERTERS
 from tvm_acl.models.readers.onnx.node import NEWEST_OPSET
-from tvm_acl.models.rewrite.flow import bindings_of
 
 FAMILIES = {
     "arithmetic": elementwise.ARITHMETIC,
@@ -58,15 +56,7 @@ def test_a_family_agrees_on_other_targets(family, target):
 
 @pytest.mark.filterwarnings("error")
 def test_what_is_folded_agrees_too():
-    faults, folded = [], set()
-    for case in CASES:
-        main = read_proto(Graph([case], all_stored=True).model, {}).module["main"]
-        for result, want in zip(bindings_of(main)[-1].value.fields, expected(case), strict=True):
-            if isinstance(result, tvm.ir.GenericConst):
-                folded.add(case.operator)
-                if fault := difference(result.value.numpy(), want, case.steps):
-                    faults.append(f"{case}: {fault}")
-    assert not faults, "\n".join(faults)
+    folded = assert_folds_agree(CASES)
     assert {"Cast", "Concat", "Div", "Gather", "Pow", "ScatterND", "Slice", "Where"} <= folded
 
 
@@ -83,7 +73,7 @@ def test_defaults_are_those_of_each_opset():
                 want, got = onnx.helper.get_attribute_value(attribute.default_value), ours[name]
                 if not _is_same(got.default, want):
                     faults.append((schema.name, schema.since_version, name, got.default, want))
-    assert faults == []
+    assert not faults, faults
 
 
 def _is_same(ours, theirs):
@@ -107,7 +97,9 @@ def test_each_case_agrees_in_each_opset_that_has_it(opset):
     "family", ["arithmetic", "activations", "movement", "sliding", "resizing", "reductions"]
 )
 def test_a_family_agrees_in_f16(family):
-    assert_agree(filter(_runs_in_onnx_runtime, (_halved(x) for x in FAMILIES[family] if not x.twin)))
+    assert_agree(
+        filter(_runs_in_onnx_runtime, (_halved(x) for x in FAMILIES[family] if not x.twin))
+    )
 
 
 def _changes(case, opset):

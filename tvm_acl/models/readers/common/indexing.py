@@ -82,8 +82,7 @@ def scatter_nd(
 def one_hot(emit: Emitter, indices: Value, depth: int, axis: int, on: Value, off: Value) -> Value:
     """An index outside 0 to `depth - 1`, even a negative one, is on nowhere."""
     rank = rank_of(indices) + 1
-    emit.reserve([depth], "int64")
-    classes = along(emit, np.arange(depth, dtype="int64"), axis, rank)
+    classes = along(emit, emit.count(depth), axis, rank)
     places = expand_dims(emit, cast(emit, indices, "int64"), [axis])
     return emit(R.where, emit(R.equal, places, classes), on, off)
 

@@ -20,6 +20,9 @@ from tvm_acl.models.readers.values import (
     size_of,
 )
 
+MAX_PARTS = 4096
+"""Of a tensor that is cut evenly. Each is a node, though the file has just one."""
+
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 Sides = Sequence[tuple[int, int]]
 """Before and after, for each axis."""
@@ -118,9 +121,16 @@ def split(emit: Emitter, x: Value, sizes: Sequence[int], axis: int) -> list[Valu
     return [sliced(emit, x, {axis: slice(start, stop)}) for start, stop in ends]
 
 
+def chunks(emit: Emitter, x: Value, size: int, axis: int) -> list[Value]:
+    """The last may be smaller."""
+    require(size > 0, f"it splits into parts of {size}")
+    starts = range(0, shape_of(x)[axis_in(rank_of(x), axis)], size)
+    require(len(starts) <= MAX_PARTS, f"it makes {len(starts)} parts; the limit is {MAX_PARTS}")
+    return [sliced(emit, x, {axis: slice(start, start + size)}) for start in starts]
+
+
 def unstack(emit: Emitter, x: Value, axis: int) -> list[Value]:
-    parts = split(emit, x, [1] * shape_of(x)[axis_in(rank_of(x), axis)], axis)
-    return [squeeze(emit, part, [axis]) for part in parts]
+    return [squeeze(emit, part, [axis]) for part in chunks(emit, x, 1, axis)]
 
 
 def pad(
@@ -129,6 +139,10 @@ def pad(
     """The modes are NumPy's. A negative width crops, before any border is added."""
     shape = shape_of(x)
     require(len(sides) == len(shape), f"it has pads for {len(sides)} axes, not {len(shape)}")
+    padded = [size + sum(pair) for size, pair in zip(shape, sides, strict=True)]
+    kept = [size + sum(min(n, 0) for n in pair) for size, pair in zip(shape, sides, strict=True)]
+    if mode == "constant" and min(kept, default=0) < 0 <= min(padded, default=0):
+        return broadcast(emit, _scalar(emit, value, dtype_of(x)), padded)
     crops = {}
     for axis, (before, after) in enumerate(sides):
         start, stop = max(-before, 0), shape[axis] - max(-after, 0)
@@ -149,9 +163,12 @@ def pad(
     return x
 
 
+def _scalar(emit: Emitter, value: Value | float, dtype: str) -> Value:
+    return np.array(value, dtype) if isinstance(value, int | float) else reshape(emit, value, ())
+
+
 def _filled_border(emit: Emitter, x: Value, widths: Sides, value: Value | float) -> Value:
-    dtype = dtype_of(x)
-    value = np.array(value, dtype) if isinstance(value, int | float) else reshape(emit, value, ())
+    value = _scalar(emit, value, dtype_of(x))
     # Relax's pad holds its value as a double.
     if isinstance(value, np.ndarray) and abs(float(value)) < 2**53 and size_of(x):
         flat = [width for pair in widths for width in pair]

@@ -132,7 +132,7 @@ def softmax(emit: Emitter, x: Value, *, node: Node, axis: int = -1) -> Value:
     axis = axis_in(rank_of(x), axis)
     if node.operator != "Hardmax":
         return emit(R.nn.softmax if node.operator == "Softmax" else R.nn.log_softmax, x, axis=axis)
-    places = movement.along(emit, np.arange(shape_of(x)[axis]), axis, rank_of(x))
+    places = movement.along(emit, emit.count(shape_of(x)[axis]), axis, rank_of(x))
     best = reductions.arg_extreme(emit, x, "max", axis, keepdims=True)
     return cast(emit, emit(R.equal, best, places), dtype_of(x))
 
@@ -161,5 +161,4 @@ def dropout(
         require(not constant(training_mode, "training_mode").any(), "it is in training mode")
     if not any(node.outputs[1:]):
         return [x]
-    kept = np.ones((), "bool" if node.opset >= 10 else dtype_of(x))
-    return [x, np.broadcast_to(kept, shape_of(x))]
+    return [x, emit.full(shape_of(x), 1, "bool" if node.opset >= 10 else dtype_of(x))]

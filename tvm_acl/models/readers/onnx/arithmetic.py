@@ -14,14 +14,22 @@ from tvm_acl.models.readers.common.arithmetic import cast, clip, divide, power, 
 from tvm_acl.models.readers.emitter import TYPES, Emitter
 from tvm_acl.models.readers.onnx.node import Node, reads
 from tvm_acl.models.readers.onnx.tensors import dtype_named
-from tvm_acl.models.readers.values import Value, axis_in, dtype_of, rank_of, shape_of, size_of
+from tvm_acl.models.readers.values import (
+    Value,
+    axis_in,
+    dtype_of,
+    is_float,
+    rank_of,
+    shape_of,
+    size_of,
+)
 
 _UNARY = {
     "Abs": R.abs, "Acos": R.acos, "Acosh": R.acosh, "Asin": R.asin, "Asinh": R.asinh,
     "Atan": R.atan, "Atanh": R.atanh, "BitwiseNot": R.bitwise_not, "Ceil": R.ceil, "Cos": R.cos,
     "Cosh": R.cosh, "Erf": R.erf, "Exp": R.exp, "Floor": R.floor, "IsNaN": R.isnan, "Log": R.log,
-    "Neg": R.negative, "Not": R.logical_not, "Round": R.round, "Sign": R.sign, "Sin": R.sin,
-    "Sinh": R.sinh, "Sqrt": R.sqrt, "Tan": R.tan,
+    "Neg": R.negative, "Not": R.logical_not, "Round": R.round, "Sin": R.sin, "Sinh": R.sinh,
+    "Sqrt": R.sqrt, "Tan": R.tan,
 }  # fmt: skip
 _BINARY = {
     "Add": R.add, "And": R.logical_and, "BitwiseAnd": R.bitwise_and, "BitwiseOr": R.bitwise_or,
@@ -35,6 +43,12 @@ _OF_MANY = {"Max": R.maximum, "Min": R.minimum, "Sum": R.add}
 @reads(*_UNARY)
 def unary(emit: Emitter, x: Value, *, node: Node) -> Value:
     return emit(_UNARY[node.operator], x)
+
+
+@reads("Sign")
+def sign(emit: Emitter, x: Value) -> Value:
+    signs = emit(R.sign, x)
+    return emit(R.where, emit(R.isnan, x), x, signs) if is_float(x) else signs
 
 
 @reads(*_BINARY)

@@ -79,7 +79,7 @@ def reverse_sequence(
     time_axis: Literal[0, 1] = 0,
 ) -> Value:
     require(batch_axis != time_axis, "its batch and its time are one axis")
-    times = movement.along(emit, np.arange(shape_of(x)[time_axis]), time_axis, rank_of(x))
+    times = movement.along(emit, emit.count(shape_of(x)[time_axis]), time_axis, rank_of(x))
     last = emit(R.subtract, movement.along(emit, lengths, batch_axis, rank_of(x)), 1)
     places = emit(R.where, emit(R.greater, times, last), times, emit(R.subtract, last, times))
     return indexing.gather_elements(

@@ -195,7 +195,6 @@ def between_depth_and_space(
 def trilu(emit: Emitter, x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     require(rank_of(x) >= 2, "its input is not a matrix")
     rows, columns = shape_of(x)[-2:]
-    emit.reserve([rows + columns], "int64")
-    diagonals = emit(R.subtract, np.arange(columns), np.arange(rows)[:, None])
+    diagonals = emit(R.subtract, emit.count(columns), emit.count(rows)[:, None])
     offset = 0 if k is None else cast(emit, movement.reshape(emit, k, ()), "int64")
     return emit(R.where, emit(R.greater_equal if upper else R.less_equal, diagonals, offset), x, 0)

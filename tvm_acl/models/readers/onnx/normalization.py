@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import numpy as np
 from tvm.relax import op as R
 
 from tvm_acl.core.errors import require
@@ -97,7 +96,7 @@ def group_norm(
     """Before opset 21, a scale and a bias go with each group and not with each channel."""
     if node.opset < 21 and size_of(scale) == num_groups:
         channels = shape_of(x)[1]
-        groups = np.arange(channels) * num_groups // channels
+        groups = emit.count(channels) * num_groups // channels
         scale, bias = (emit(R.take, y, groups, axis=0, mode="clip") for y in (scale, bias))
     return reductions.group_norm(emit, x, scale, bias, num_groups, epsilon)
 

@@ -114,7 +114,7 @@ def _for_each_element(emit: Emitter, parameter: Value, x: Value, axis: int, bloc
         return movement.along(emit, parameter, axis, rank_of(x))
     size = shape_of(x)[axis]
     require(shape_of(parameter)[axis] == -(-size // block), f"its blocks are not of {block}")
-    return emit(R.take, parameter, np.arange(size) // block, axis=axis, mode="clip")
+    return emit(R.take, parameter, emit.count(size) // block, axis=axis, mode="clip")
 
 
 def _note(node: Node, stored: Value, scale: Value, zero: Value) -> None:

@@ -126,6 +126,8 @@ def roi_align(
     spatial_scale: float = 1,
 ) -> Value:
     rule = coordinate_transformation_mode or ("half_pixel" if node.opset >= 16 else "")
+    if rule == "half_pixel":
+        boxes = emit(R.subtract, boxes, 0.5 / spatial_scale)
     return emit(
         R.vision.roi_align,
         x,

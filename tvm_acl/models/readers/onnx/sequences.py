@@ -7,7 +7,7 @@ from tvm_acl.core.errors import require
 from tvm_acl.models.readers.common import movement
 from tvm_acl.models.readers.emitter import Emitter
 from tvm_acl.models.readers.onnx.node import reads
-from tvm_acl.models.readers.values import Value, axis_in, integers, rank_of, shape_of
+from tvm_acl.models.readers.values import Value, integers, rank_of
 
 Tensors = tuple[Value, ...]
 _WITHIN = "Not as the model's inputs or outputs."
@@ -48,9 +48,7 @@ def split(
         return tuple(movement.unstack(emit, x, axis))
     lengths = [1] if sizes is None else integers(sizes, "split")
     if sizes is None or rank_of(sizes) == 0:
-        whole, (step,) = shape_of(x)[axis_in(rank_of(x), axis)], lengths
-        require(step > 0, f"it splits into parts of {step}")
-        lengths = [min(step, whole - start) for start in range(0, whole, step)]
+        return tuple(movement.chunks(emit, x, lengths[0], axis))
     return tuple(movement.split(emit, x, lengths, axis))
 
 

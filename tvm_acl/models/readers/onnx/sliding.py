@@ -115,7 +115,7 @@ def max_pool(
     return sliding.pool(emit, x, "max", window, ceil_mode=bool(ceil_mode))
 
 
-@reads("AveragePool")
+@reads("AveragePool", limits="A dilated kernel that counts pads may not overhang them.")
 def average_pool(
     emit: Emitter,
     x: Value,
@@ -129,6 +129,12 @@ def average_pool(
     strides: Ints = (),
 ) -> Value:
     window = window_of(image_of(x), kernel_shape, strides, dilations, pads, auto_pad)
+    if ceil_mode and count_include_pad and max(dilations, default=1) > 1:
+        # ONNX's own tests count the overhang here, and ONNX Runtime does not.
+        require(
+            all(s.steps(n, True) == s.steps(n) for s, n in zip(window, image_of(x), strict=True)),
+            "with dilations, count_include_pad=1 and ceil_mode=1, runtimes disagree on its result",
+        )
     return sliding.pool(
         emit, x, "mean", window, ceil_mode=bool(ceil_mode), count_pads=bool(count_include_pad)
     )

@@ -165,12 +165,11 @@ def embed_layer_norm(
     mask_index_type: Literal[0, 1] = 1,
 ) -> list[Value]:
     batch, length = shape_of(words)
-    positions = np.arange(length) if positions is None else positions
+    positions = emit.count(length) if positions is None else positions
     total = indexing.gather(emit, word_table, words, 0)
     total = emit(R.add, total, indexing.gather(emit, position_table, positions, 0))
     if segments is not None:
         total = emit(R.add, total, indexing.gather(emit, segment_table, segments, 0))
-    lengths = (
-        np.zeros(batch, "int32") if mask is None else reductions.reduce(emit, mask, "sum", [1])
-    )
+    zeros = emit.full([batch], 0, "int32")
+    lengths = zeros if mask is None else reductions.reduce(emit, mask, "sum", [1])
     return [reductions.layer_norm(emit, total, scale, shift, -1, epsilon), lengths, total]

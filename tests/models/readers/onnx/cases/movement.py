@@ -32,6 +32,7 @@ MOVEMENT = [
     op("Pad", MATRIX, [-1, 2, 2, -2], mode="reflect"),
     op("Pad", X, [1, -1], floats(), [-1]),
     op("Pad", MATRIX, [1, 0, 0, 2], -np.inf),
+    op("Pad", floats(3), [-4, 3], 7.0).having(twin=op("Identity", [7.0, 7.0])),
     op("Pad", MATRIX, pads=[1, -1, 0, 2], value=1.5).at(9),
     op("CenterCropPad", MATRIX, [7, 2]),
     op("DepthToSpace", floats(1, 8, 2, 3), blocksize=2),
