@@ -11,6 +11,7 @@ from tvm import tirx
 from tvm_acl.ops.arithmetic.exponential import (
     GREATEST_EXPONENT,
     LEAST_EXPONENT,
+    exp,
     exp2_minus_one,
     exp2_plus_one,
     horner,
@@ -39,6 +40,8 @@ _TAIL_ROOT = (
     6.21667723e-06,
 )  # fmt: skip
 """The normal distribution's mass beyond t >= 0, to the power of -1/16."""
+_ATANH_SERIES = tuple(2 / n for n in range(1, 15, 2))
+"""`2 * atanh(s) / s`, in powers of `s * s`: enough for s up to 1/3."""
 
 
 @Primitive
@@ -108,6 +111,16 @@ def elu(x: Expr, alpha: Expr) -> Expr:
         return alpha * exp2_minus_one(exponent) + at_least(x, 0.0)
 
     return let(x, of)
+
+
+@Primitive
+def softplus(x: Expr) -> Expr:
+    """`relu(x) + log(1 + e)` for `e = exp(-|x|)`. That logarithm is `2 * atanh(e / (2 + e))`."""
+
+    def logarithm(e: Expr) -> Expr:
+        return let(e / (e + 2), lambda s: s * let(s * s, lambda t: horner(t, _ATANH_SERIES)))
+
+    return let(x, lambda x: at_least(x, 0.0) + let(exp(-magnitude(x)), logarithm))
 
 
 @Primitive

@@ -80,6 +80,7 @@ FUNCTIONS = {
     "prelu": Function(
         curves.prelu, lambda x, slopes: np.where(x < 0, slopes * x, x), {"slopes": None}
     ),
+    "softplus": Function(curves.softplus, lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
     "erf": Function(curves.erf, _erf),
     "exp": Function(exponential.exp, np.exp),
     "abs": Function(curves.magnitude, np.abs),

@@ -58,6 +58,7 @@ SPELLINGS = [
     ("hard_swish", lambda x: ("HardSwish", x)),
     ("hard_swish", lambda x: ("Div", ("Mul", x, relu6_of_three_more(x)), 6)),
     ("hard_swish", lambda x: ("Mul", x, ("Mul", relu6_of_three_more(x), 1 / 6))),
+    ("softplus, tanh, multiply", lambda x: ("Mul", x, ("Tanh", ("Softplus", x)))),
     ("elu", lambda x: ("Elu", x)),
     ("leaky_relu", lambda x: ("LeakyRelu", x)),
     ("prelu", lambda x: ("PRelu", x, np.linspace(-1, 2, 5, dtype="f4"))),
@@ -65,7 +66,7 @@ SPELLINGS = [
 
 
 @pytest.mark.parametrize(("name", "formula"), SPELLINGS)
-def test_a_spelt_out_activation_is_one_step_of_the_product(layers, name, formula):
+def test_a_spelt_out_activation_is_the_products_epilogue(layers, name, formula):
     net = Onnx()
     x = net.node("MatMul", net.input("x", (2, 3, 4)), net.weights(4, 5))
     assert layers(net, {"y": spelt(net, formula(x))}) == [("fully_connected", name)]

@@ -27,6 +27,7 @@ CURVES = {
     "hard_sigmoid": (F.hardsigmoid, 0, 1),
     "elu": (F.elu, -1, INF),
     "leaky_relu": (F.leaky_relu, -INF, INF),
+    "softplus": (F.softplus, 0, INF),
     "erf": (torch.erf, -1, 1),
     "exp": (torch.exp, 0, INF),
 }

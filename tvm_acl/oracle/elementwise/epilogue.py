@@ -57,6 +57,7 @@ _FUNCTIONS: Mapping[str, Callable[..., np.ndarray]] = {
     "elu": lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
     "leaky_relu": _sloped,
     "prelu": _sloped,
+    "softplus": lambda x: np.logaddexp(0, x),
     "erf": lambda x: np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.float64),
     "exp": np.exp,
     "abs": np.fabs,

@@ -6,6 +6,9 @@ from tvm_acl.models.readers.common.arithmetic import clip, in_f32, scaled
 from tvm_acl.models.readers.emitter import Emitter
 from tvm_acl.models.readers.values import Value
 
+_SOFTPLUS_IS_X = 40.0
+"""From here on, even in F64."""
+
 
 def gelu(emit: Emitter, x: Value, tanh: bool = False) -> Value:
     return emit(R.nn.gelu_tanh if tanh else R.nn.gelu, x)
@@ -39,16 +42,7 @@ def hard_swish(emit: Emitter, x: Value) -> Value:
 
 
 def softplus(emit: Emitter, x: Value) -> Value:
-    """As `max(x, 0) + log(1 + exp(-|x|))`, which cannot overflow."""
-
-    def formula(x: Value) -> Value:
-        small = emit(R.exp, emit(R.negative, emit(R.abs, x)))
-        # Where adding 1 would round most of it away, two terms of the series are exact.
-        series = emit(R.multiply, small, scaled(emit, small, -0.5, 1))
-        tail = emit(R.where, emit(R.less, small, 2**-8), series, emit(R.log, emit(R.add, small, 1)))
-        return emit(R.add, emit(R.nn.relu, x), tail)
-
-    return in_f32(emit, x, formula)
+    return emit(R.nn.softplus, x, threshold=_SOFTPLUS_IS_X)
 
 
 def mish(emit: Emitter, x: Value) -> Value:

@@ -31,8 +31,11 @@ SWAPPED = {
 }
 """For each function of two values, the one that takes them in the other order."""
 NAMES = (
-    *_UNARY, *SWAPPED, *CLAMPS, "astype", "dequantize", "nn.leakyrelu", "power", "quantize", "where"
+    *_UNARY, *SWAPPED, *CLAMPS, "astype", "dequantize", "nn.leakyrelu", "nn.softplus", "power",
+    "quantize", "where",
 )  # fmt: skip
+_SOFTPLUS_IS_X = 17
+"""From here on in F32, so that a threshold changes nothing."""
 
 
 class Read(NamedTuple):
@@ -94,6 +97,10 @@ def _steps(flow: Flow, call: Expr) -> tuple[Expr, list[tuple[str, tuple[Expr | f
         return x, [*_UNARY[name]]
     if name == "nn.leakyrelu":
         return x, [("leaky_relu", (float(call.attrs.alpha),))]
+    if name == "nn.softplus":
+        beta, threshold = float(call.attrs.beta), float(call.attrs.threshold)
+        require(beta == 1 and threshold >= _SOFTPLUS_IS_X, "it has a beta, or a low threshold")
+        return x, [("softplus", ())]
     if name == "power":
         require(scalar(flow, call.args[1]) == 3, "its exponent is neither 2 nor 3")
         return x, [("square", ()), ("multiply", (x,))]
