@@ -19,7 +19,7 @@ from tvm_acl.tuning.measure.cycles import Profile
 OURS = "tvm-acl"
 MEMCPY = "memcpy"
 """A yardstick for operators that only move data, and so never the faster peer."""
-_WRONG = "wrong result"
+WRONG = "wrong result"
 
 
 class Unsupported(Exception):
@@ -68,7 +68,7 @@ class Case:
             expected = acl.reference(self.op, **self.arrays)
             if np.abs(result.astype(np.int16) - expected).max() <= 1:
                 return None
-        return message and f"{_WRONG}: {message}"
+        return message and f"{WRONG}: {message}"
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def best(results: Iterable[Result]) -> Result:
     """Of the ways in which a peer was tried, the cheapest right one; failing that, the first."""
     tried = list(results)
     chosen = min(tried, key=lambda result: np.inf if result.cost is None else result.cost)
-    if chosen.cost is not None and any(result.reason.startswith(_WRONG) for result in tried):
-        return replace(chosen, reason=f"another way to call it gave a {_WRONG}, and is not counted")
+    if chosen.cost is not None and any(result.reason.startswith(WRONG) for result in tried):
+        return replace(chosen, reason=f"another way to call it gave a {WRONG}, and is not counted")
     return chosen
 
 

@@ -32,7 +32,7 @@ def as_table(rows: Sequence[Row], title: str, markdown: bool) -> str:
     for label, group in _groups(rows):
         means = [_ratio(geometric_mean(group, peer)) for peer in compared]
         lines.append([label, *[""] * len(names), *means, *[""] * bounded])
-    return f"{title}, in {unit}\n\n{_aligned(lines, markdown)}"
+    return f"{title}, in {unit}\n\n{aligned(lines, markdown)}"
 
 
 def notes(rows: Sequence[Row]) -> list[str]:
@@ -88,7 +88,7 @@ def _ratio(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}x"
 
 
-def _aligned(lines: list[list[str]], markdown: bool) -> str:
+def aligned(lines: list[list[str]], markdown: bool) -> str:
     if markdown:
         lines = [[cell.replace("|", r"\|") for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -9,11 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.case import MEMCPY, OURS, Case, Result, Row, Settings, Unsupported, best
 from benchmarks.host import onnx_graph, onnx_session
-from benchmarks.host.timing import seconds_per_call
+from benchmarks.host.timing import SPIN_SECONDS, seconds_per_call
 from benchmarks.layer import Layer
 from tvm_acl.core.dtypes import DataType
-
-SPIN_SECONDS = 0.1
 
 
 class Contender(NamedTuple):

@@ -11,7 +11,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from benchmarks.case import Unsupported
 from benchmarks.layer import Layer
 
-_REFUSALS = (errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.NotImplemented)
+REFUSALS = (errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.NotImplemented)
 
 
 def bound(
@@ -34,7 +34,7 @@ def bound(
             binding.bind_ortvalue_input(name, value)
         binding.bind_ortvalue_output("dst", ort.OrtValue.ortvalue_from_numpy(out))
         session.run_with_iobinding(binding)
-    except (*_REFUSALS, RuntimeError) as error:
+    except (*REFUSALS, RuntimeError) as error:
         raise Unsupported(str(error).splitlines()[0]) from None
     return functools.partial(_run, session, binding, values), out
 

@@ -8,6 +8,8 @@ from typing import TypeVar
 SAMPLE_SECONDS = 0.002
 TOTAL_SECONDS = 1.0
 FEWEST_ROUNDS = 7
+SPIN_SECONDS = 0.1
+"""How long a runtime's idle threads may go on spinning."""
 
 Key = TypeVar("Key")
 

@@ -1,92 +1,137 @@
 """Real time on this machine."""
 
+import functools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.case import OURS, Result, Unsupported, best
+from benchmarks.case import OURS, WRONG, Result, Unsupported, best
+from benchmarks.host.timing import SPIN_SECONDS
 from benchmarks.models import convert, runtimes
-from benchmarks.models.runtimes import Runner
+from benchmarks.models.runtimes import Arrays, Runner, recoded
+from benchmarks.models.survey import Shapes
 from tvm_acl.compiler.module import Module
-from tvm_acl.core.graph import Graph
+from tvm_acl.core.graph import Buildable
 from tvm_acl.oracle.data import random_inputs
 
 STOCK, LITERT, ONNXRUNTIME = "stock TVM", "LiteRT", "ONNX Runtime"
+OWN_RUNTIME = {".tflite": LITERT, ".onnx": ONNXRUNTIME}
 
-ROUNDS, TURN_SECONDS, SECONDS_EACH = 300, 0.002, 2.0
-_CHECKED_INPUTS = 8
+ROUNDS, TURN_SECONDS, SECONDS_EACH, FEWEST_TURNS = 300, 0.002, 2.0, 3
+_CHECKED_INPUTS = 4
 _FLOAT_ERROR, _MEAN_STEPS = 1e-4, 3
 
 
-def measure(path: Path, module: Module) -> dict[str, Result]:
-    """Each peer is held against our module, which the caller has checked."""
-    ours, (dst,) = runtimes.ours(module), module.outputs.values()
-    inputs = [x for seed in range(_CHECKED_INPUTS) for x in random_inputs(module.op, seed).values()]
-    wanted = [ours(x, dst) for x in inputs]
+@dataclass(frozen=True)
+class Subject:
+    path: Path
+    shapes: Shapes
+    is_quantized: bool
+    module: Module
 
-    tried: dict[str, list[Result]] = {OURS: [], STOCK: [], LITERT: [], ONNXRUNTIME: []}
-    contenders = [(OURS, ours), (STOCK, runtimes.stock_tvm(path, inputs[0].copy()))]
-    for name, ways in ((LITERT, _litert), (ONNXRUNTIME, _onnxruntime)):
+
+def samples_for(op: Buildable, seed: int = 0) -> dict[str, np.ndarray]:
+    """Plain integers are 0 or 1, which any index, mask or boolean may be."""
+    infos = op.graph().inputs
+    return {
+        name: array if infos[name].dtype.is_float or infos[name].scales else array & 1
+        for name, array in random_inputs(op, seed).items()
+    }
+
+
+def measure(subject: Subject, all_peers: bool = False) -> dict[str, Result]:
+    """Each peer is held against our module, from fresh state, before any is timed."""
+    module = subject.module
+    inputs = [list(samples_for(module.op, seed).values()) for seed in range(_CHECKED_INPUTS)]
+    contenders = [(OURS, runtimes.ours(module))]
+    wanted = list(map(contenders[0][1], inputs))
+
+    peers = {STOCK: _stock_tvm, LITERT: _litert, ONNXRUNTIME: _onnxruntime}
+    names = list(peers) if all_peers else [OWN_RUNTIME[subject.path.suffix]]
+    tried: dict[str, list[Result]] = {name: [] for name in (OURS, *names)}
+    for name in names:
         try:
-            contenders += [(name, runner) for runner in ways(path, module.op.graph())]
+            for runner in peers[name](subject, inputs[0]):
+                if fault := _fault(list(map(runner, inputs)), wanted, subject.is_quantized):
+                    tried[name].append(Result(reason=f"{WRONG}: {fault}"))
+                else:
+                    contenders.append((name, runner))
         except Unsupported as error:
             tried[name].append(Result(reason=str(error)))
-    for _, runner in contenders:
-        runner(inputs[0], dst)
-    costs = _seconds([runner for _, runner in contenders])
-    for (name, runner), seconds in zip(contenders, costs, strict=True):
-        count = 1 if seconds > SECONDS_EACH / _CHECKED_INPUTS else _CHECKED_INPUTS
-        fault = _fault([runner(x, dst) for x in inputs[:count]], wanted[:count])
-        tried[name].append(Result(reason=fault) if fault else Result(seconds))
+    costs = _seconds([runner.run for _, runner in contenders], module.threads)
+    for (name, _), cost in zip(contenders, costs, strict=True):
+        tried[name].append(Result(cost))
     return {name: best(results) for name, results in tried.items()}
 
 
-def _litert(path: Path, graph: Graph) -> Iterator[Runner]:
-    native = path.suffix == ".tflite"
-    yield runtimes.litert(path.read_bytes() if native else convert.as_tflite(graph))
+def _stock_tvm(subject: Subject, like: Arrays) -> Iterator[Runner]:
+    yield runtimes.stock_tvm(subject.path, subject.shapes, like)
 
 
-def _onnxruntime(path: Path, graph: Graph) -> Iterator[Runner]:
+def _litert(subject: Subject, _: Arrays) -> Iterator[Runner]:
+    path, module = subject.path, subject.module
+    if path.suffix == ".tflite":
+        yield runtimes.litert(path.read_bytes(), subject.shapes, module.threads)
+    else:
+        yield runtimes.litert(convert.as_tflite(module.op.graph()), {}, module.threads)
+
+
+def _onnxruntime(subject: Subject, like: Arrays) -> Iterator[Runner]:
     """Its speed, and on some CPUs its accuracy, depend on which 8-bit tensors are signed."""
-    (src,) = graph.inputs.values()
-    if path.suffix == ".onnx":
-        yield runtimes.onnxruntime(path.read_bytes(), src.allocate())
+    start = functools.partial(runtimes.onnxruntime, like=like, threads=subject.module.threads)
+    count = None if subject.is_quantized else 1
+    if subject.path.suffix == ".onnx":
+        yield from (start(subject.path, stay_signed=x) for x in (True, False)[:count])
         return
-    for unsigned in [(False, False), (True, False), (True, True)][: 1 if src.dtype.is_float else 3]:
-        yield runtimes.onnxruntime(convert.as_onnx(graph, *unsigned), src.allocate())
+    for unsigned in [(False, False), (True, False), (True, True)][:count]:
+        yield start(convert.as_onnx(subject.module.op.graph(), *unsigned), stay_signed=True)
 
 
-def _fault(results: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> str | None:
-    """A tie that an early 8-bit layer rounds the other way moves a few outputs by many steps."""
-    errors = np.abs(np.array(results, np.float64) - wanted)
-    if wanted[0].dtype.kind == "f":
-        error = errors.max() / np.abs(wanted).max()
-        return None if error <= _FLOAT_ERROR else f"wrong result: off by {error:.1e} of the largest"
-    mean = errors.mean()
-    return None if mean <= _MEAN_STEPS else f"wrong result: off by {mean:.1f} steps on average"
+def _fault(results: Sequence[Arrays], wanted: Sequence[Arrays], is_quantized: bool) -> str | None:
+    """A tie that an early 8-bit layer rounds the other way moves a few outputs by many steps.
 
-
-def _seconds(runners: Sequence[Runner]) -> list[float]:
-    """Each one's best turn, in this thread's CPU time, which other processes disturb the least.
-
-    They take turns, so that they all meet the same machine. One that has had its time sits out.
+    The floats that a quantized model gives count in steps of a 127th of the largest.
     """
-    calls = [math.ceil(TURN_SECONDS / _turn(runner, 1)) for runner in runners]
-    turns: list[list[float]] = [[] for _ in runners]
-    for _ in range(ROUNDS):
-        for runner, count, taken in zip(runners, calls, turns, strict=True):
-            if sum(taken) * count < SECONDS_EACH:
-                taken.append(_turn(runner, count))
+    for theirs, own in zip(zip(*results, strict=True), zip(*wanted, strict=True), strict=True):
+        want = np.array(own, np.float64).ravel()
+        errors = np.abs(recoded(np.array(theirs), own[0].dtype).ravel() - want)
+        largest, is_float = np.abs(want).max() or 1, own[0].dtype.kind == "f"
+        if is_float and not is_quantized:
+            if not (error := errors.max() / largest) <= _FLOAT_ERROR:
+                return f"off by {error:.1e} of the largest"
+        elif not (mean := errors.mean() * (127 / largest if is_float else 1)) <= _MEAN_STEPS:
+            return f"off by {mean:.1f} steps on average"
+    return None
+
+
+def _seconds(runs: Sequence[Callable[[], object]], threads: int) -> list[float]:
+    """Each one's best turn. They take turns, so that they all meet the same machine.
+
+    One that has had its time sits out.
+    """
+    calls = [math.ceil(TURN_SECONDS / _turn(run, 1, threads)) for run in runs]
+    turns: list[list[float]] = [[] for _ in runs]
+    spent = [0.0] * len(runs)
+    for turn in range(ROUNDS):
+        for number, run in enumerate(runs):
+            if turn < FEWEST_TURNS or spent[number] < SECONDS_EACH:
+                start = time.perf_counter()
+                turns[number].append(_turn(run, calls[number], threads))
+                spent[number] += time.perf_counter() - start
     return [min(taken) for taken in turns]
 
 
-def _turn(runner: Runner, calls: int) -> float:
-    run = runner.run
-    run()  # to refill the caches
-    start = time.thread_time()
+def _turn(run: Callable[[], object], calls: int, threads: int) -> float:
+    """One thread is timed by its CPU time, which other processes disturb the least."""
+    clock = time.thread_time if threads == 1 else time.perf_counter
+    if threads > 1:
+        time.sleep(SPIN_SECONDS)
+    run()  # to refill the caches and wake the threads
+    start = clock()
     for _ in range(calls):
         run()
-    return (time.thread_time() - start) / calls
+    return (clock() - start) / calls

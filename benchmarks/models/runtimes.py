@@ -1,7 +1,7 @@
-"""Each runtime, on one thread, ready to run a model of one input and one output."""
+"""Each runtime, ready to run a model. Inputs and outputs go in the file's order."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,70 +12,107 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import DTypeLike
 from tvm import relax
 
+from benchmarks.case import Unsupported
+from benchmarks.host.onnx_session import REFUSALS
+from benchmarks.models.survey import Shapes
 from tvm_acl.compiler.module import Module
 from tvm_acl.core.target import Target
-from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.models.load import read_model
+
+Arrays = Sequence[np.ndarray]
 
 
 class Runner(NamedTuple):
-    """Only `run` is timed. It reads `src` and fills `dst`, which are the runtime's own memory."""
+    """Only `run` is timed. It reads `sources` and fills `results`: the runtime's own memory."""
 
     run: Callable[[], object]
-    src: Callable[[], np.ndarray]
-    dst: Callable[[], np.ndarray]
+    sources: Callable[[], Arrays]
+    results: Callable[[], Arrays]
 
-    def __call__(self, array: np.ndarray, result: TensorInfo) -> np.ndarray:
-        self.src()[...] = _recoded(array, self.src().dtype)
+    def __call__(self, arrays: Arrays) -> Arrays:
+        self._fill(arrays)
         self.run()
-        return _recoded(self.dst().copy(), result.dtype.numpy).reshape(result.shape)
+        return [result.copy() for result in self.results()]
+
+    def _fill(self, arrays: Arrays) -> None:
+        """LiteRT will not run while a view of its memory exists."""
+        for source, array in zip(self.sources(), arrays, strict=True):
+            source[...] = recoded(array, source.dtype).reshape(source.shape)
 
 
 def ours(module: Module) -> Runner:
-    src, dst = (info.allocate() for info in (*module.inputs.values(), *module.outputs.values()))
-    return Runner(functools.partial(module, src, out=dst), lambda: src, lambda: dst)
+    sources = [info.allocate() for info in module.inputs.values()]
+    results = tuple(info.allocate() for info in module.outputs.values())
+    out = results if len(results) > 1 else results[0]
+    return Runner(functools.partial(module, *sources, out=out), lambda: sources, lambda: results)
 
 
-def litert(model: bytes) -> Runner:
+def litert(model: bytes, shapes: Shapes, threads: int) -> Runner:
     """With XNNPACK, as by default."""
-    interpreter = Interpreter(model_content=model, num_threads=1)
-    interpreter.allocate_tensors()
-    ends = (*interpreter.get_input_details(), *interpreter.get_output_details())
-    return Runner(interpreter.invoke, *(interpreter.tensor(x["index"]) for x in ends))
-
-
-def onnxruntime(model: bytes, src: np.ndarray) -> Runner:
-    """`src` is an array like the input."""
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.qdqisint8allowed", "1")
-    session = ort.InferenceSession(model, options, ["CPUExecutionProvider"])
-    (source,), (result,), binding = (
-        session.get_inputs(),
-        session.get_outputs(),
-        session.io_binding(),
+    try:
+        interpreter = Interpreter(model_content=model, num_threads=threads)
+        for x in interpreter.get_input_details():
+            if x["name"] in shapes:
+                interpreter.resize_tensor_input(x["index"], shapes[x["name"]])
+        interpreter.allocate_tensors()
+    except (RuntimeError, ValueError) as error:
+        raise Unsupported(str(error).splitlines()[0]) from None
+    sources, results = (
+        [interpreter.tensor(x["index"]) for x in side]
+        for side in (interpreter.get_input_details(), interpreter.get_output_details())
     )
-    src = src.view(np.uint8) if source.type == "tensor(uint8)" else src
-    (dst,) = session.run(None, {source.name: src})
-    binding.bind_ortvalue_input(source.name, ort.OrtValue.ortvalue_from_numpy(src))
-    binding.bind_ortvalue_output(result.name, ort.OrtValue.ortvalue_from_numpy(dst))
-    return Runner(functools.partial(session.run_with_iobinding, binding), lambda: src, lambda: dst)
+    return Runner(
+        interpreter.invoke, lambda: [x() for x in sources], lambda: [x() for x in results]
+    )
 
 
-def stock_tvm(path: Path, src: np.ndarray) -> Runner:
+def onnxruntime(model: bytes | Path, like: Arrays, threads: int, stay_signed: bool) -> Runner:
+    """`like` are valid inputs. Unless `stay_signed`, x86 turns signed 8-bit data into unsigned."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.qdqisint8allowed", str(int(stay_signed)))
+    try:
+        session = ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+        pairs = zip(session.get_inputs(), like, strict=True)
+        sources = {x.name: _as_declared(array, x) for x, array in pairs}
+        results = session.run(None, sources)
+    except REFUSALS as error:
+        raise Unsupported(str(error).splitlines()[0]) from None
+    binding = session.io_binding()
+    for name, array in sources.items():
+        binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array))
+    for x, array in zip(session.get_outputs(), results, strict=True):
+        binding.bind_ortvalue_output(x.name, ort.OrtValue.ortvalue_from_numpy(array))
+    run = functools.partial(session.run_with_iobinding, binding)
+    return Runner(run, lambda: list(sources.values()), lambda: results)
+
+
+def _as_declared(array: np.ndarray, declared: ort.NodeArg) -> np.ndarray:
+    dtype = {"tensor(uint8)": "uint8", "tensor(bool)": "bool"}.get(declared.type, array.dtype)
+    return recoded(array, dtype).reshape(array.shape if declared.shape else ()).copy()
+
+
+def stock_tvm(path: Path, shapes: Shapes, like: Arrays) -> Runner:
     """`tvm.compile` for this machine's core, with its default pipeline."""
-    built = tvm.compile(read_model(path).module, Target.parse("host").to_tvm())
-    machine = relax.VirtualMachine(built, tvm.cpu())
-    tensor = tvm.runtime.tensor(src)
+    imported = read_model(path, shapes)
+    if imported.state:
+        raise Unsupported("it keeps no state")
+    machine = relax.VirtualMachine(
+        tvm.compile(imported.module, Target.parse("host").to_tvm()), tvm.cpu()
+    )
+    sources = [array.copy() for array in like]
+    tensors = [tvm.runtime.tensor(array) for array in like]
 
     def run() -> None:
-        machine.set_input("main", tensor.copyfrom(src))
+        machine.set_input("main", *(x.copyfrom(y) for x, y in zip(tensors, sources, strict=True)))
         machine.invoke_stateful("main")
 
-    return Runner(run, lambda: src, lambda: machine.get_outputs("main")[0].numpy())
+    return Runner(run, lambda: sources, lambda: [x.numpy() for x in machine.get_outputs("main")])
 
 
-def _recoded(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-    """Signed bytes as unsigned ones with a zero point 128 higher, or back."""
-    return array if array.dtype == dtype else (array.view(np.uint8) ^ 0x80).view(dtype)
+def recoded(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Signed bytes become unsigned ones with a zero point 128 higher, or the other way round."""
+    if {array.dtype, np.dtype(dtype)} == {np.dtype("int8"), np.dtype("uint8")}:
+        return (array.view(np.uint8) ^ 0x80).view(dtype)
+    return array.astype(dtype, copy=False)
