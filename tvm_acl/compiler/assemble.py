@@ -1,6 +1,7 @@
 """From a recipe to step functions, and the plan that calls them."""
 
 import collections
+import dataclasses
 import math
 import re
 from abc import ABC, abstractmethod
@@ -17,8 +18,9 @@ from tvm_acl.compiler.lowering.cpu import FAULT, StepFunction, copy_nest, lower_
 from tvm_acl.compiler.lowering.nests import Nest, byte_size, loop_nests, varying
 from tvm_acl.compiler.plan import Plan, Slot, Space, Step, Temporary
 from tvm_acl.compiler.recipe import Choice, Recipe, table_name
+from tvm_acl.compiler.views import Views
 from tvm_acl.core.errors import require
-from tvm_acl.core.graph import Node
+from tvm_acl.core.graph import Node, Operation
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops.graph.fallback import Fallback
 from tvm_acl.ops.indexing import Buffer
@@ -49,8 +51,12 @@ class Assembler(ABC):
         self.prepare: list[Call] = []
         self.run: list[Call] = []
         self._packings: dict[Hashable, tuple[tirx.PrimFunc, list[Memory]]] = {}
-        for node, choice in zip(recipe.graph.nodes, recipe.choices, strict=True):
-            self._add(node, choice)
+        chosen = list(zip(recipe.graph.nodes, recipe.choices, strict=True))
+        as_given = {node.name for node, choice in chosen if not choice.is_builtin}
+        self._views = Views(recipe.graph, recipe.constants, as_given)
+        for node, choice in chosen:
+            for part in self._views.nodes_for(node):
+                self._add(part, choice if part is node else _choice_for(part.op, choice))
         self._update_state()
 
     @abstractmethod
@@ -58,16 +64,20 @@ class Assembler(ABC):
 
     @abstractmethod
     def _lower(
-        self, nest: Nest, padded: Mapping[Buffer, TensorInfo], at_run: bool
+        self,
+        nest: Nest,
+        padded: Mapping[Buffer, TensorInfo],
+        homes: Mapping[Buffer, Memory],
+        at_run: bool,
     ) -> StepFunction: ...
 
     @abstractmethod
     def _lay_out(self, lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:
         """The offsets within one space."""
 
+    @abstractmethod
     def _for_run(self, memory: Memory, dtype: str) -> Memory:
-        """Where `run` finds what `memory` holds."""
-        return memory
+        """What a step of `run` is given, to find what `memory` holds."""
 
     def _add(self, node: Node, choice: Choice) -> None:
         function = choice.function
@@ -84,6 +94,12 @@ class Assembler(ABC):
             buffer: self._tensor(name, byte_size(buffer)) for buffer, name in parameters.items()
         }
         infos = {buffer: self._padded(name, buffer) for buffer, name in parameters.items()}
+        described = (*node.op.inputs.values(), *[None] * len(tables), *node.op.outputs.values())
+        for (buffer, name), info in zip(parameters.items(), described, strict=True):
+            if info and (view := self._views.places.get(name)):
+                whole = self._tensor(view.whole, view.size * info.dtype.size)
+                homes[buffer] = whole._replace(start=view.runs.offset * info.dtype.size)
+                infos[buffer] = info if any(info.padding) else None
         changing = varying(nests, [x for x, home in homes.items() if home.space != "constant"])
         auxiliaries = _auxiliaries(choice)
         for buffer in (x for nest in nests for x in nest.buffers if x not in homes):
@@ -98,7 +114,7 @@ class Assembler(ABC):
         writers = collections.Counter(buffer for nest in nests for buffer in nest.writes)
         for nest in nests:
             at_run = bool(changing.intersection(nest.writes))
-            step = self._lower(nest, padded, at_run)
+            step = self._lower(nest, padded, homes, at_run)
             is_packing = all(homes[x].space == "packed" and writers[x] == 1 for x in nest.writes)
             if is_packing and (earlier := self._packed_before(nest, step, homes)):
                 homes |= earlier
@@ -141,7 +157,7 @@ class Assembler(ABC):
     def plan(self) -> Plan:
         lifetimes: dict[str, dict[Memory, Lifetime]] = {"packed": {}, "scratch": {}}
         for time, call in enumerate(self.prepare + self.run):
-            for memory in call.arguments:
+            for memory in (x.whole for x in call.arguments):
                 if memory.space in lifetimes:
                     known = lifetimes[memory.space].get(memory, Lifetime(memory.size, time, time))
                     lifetimes[memory.space][memory] = known._replace(last=time)
@@ -153,7 +169,9 @@ class Assembler(ABC):
         def steps(calls: list[Call]) -> Iterator[Step]:
             for call in calls:
                 slots = tuple(
-                    Slot(x.space, "", offsets[x]) if x in offsets else Slot(x.space, x.name)
+                    Slot(x.space, "", offsets[x.whole] + x.start)
+                    if x.whole in offsets
+                    else Slot(x.space, x.name, x.start)
                     for x in call.arguments
                 )
                 yield Step(call.symbol, slots, call.tasks, call.node)
@@ -179,7 +197,7 @@ class Assembler(ABC):
         return Memory("state" if name in recipe.graph.state else "scratch", name, size)
 
     def _padded(self, name: str, buffer: Buffer) -> TensorInfo | None:
-        """Only callers' tensors have padding. Between operators, every tensor is dense."""
+        """Only callers' tensors have padding. Between operators, all but views are dense."""
         graph = self.recipe.graph
         info = graph.inputs.get(name) or graph.outputs.get(name)
         if info is None or not any(info.padding):
@@ -214,7 +232,13 @@ class _CpuAssembler(Assembler):
     def _nests(self, function: tirx.PrimFunc) -> list[Nest]:
         return loop_nests(function)
 
-    def _lower(self, nest: Nest, padded: Mapping[Buffer, TensorInfo], at_run: bool) -> StepFunction:
+    def _lower(
+        self,
+        nest: Nest,
+        padded: Mapping[Buffer, TensorInfo],
+        homes: Mapping[Buffer, Memory],
+        at_run: bool,
+    ) -> StepFunction:
         strides = {buffer: _element_strides(info) for buffer, info in padded.items()}
         return lower_nest(nest, strides, self.recipe.threads if at_run else 1)
 
@@ -230,6 +254,14 @@ class _CpuAssembler(Assembler):
             nest = copy_nest(dtype, memory.size)
             self._call(False, "", nest, lower_nest(nest, {}, 1), [memory, copy])
         return self.copies[memory]
+
+
+def _choice_for(op: Operation, choice: Choice) -> Choice:
+    """The same schedule and knobs, for an operator that has padding on its views."""
+    constants = choice.job.constants.intersection(op.inputs)
+    return dataclasses.replace(
+        choice, job=dataclasses.replace(choice.job, op=op, constants=constants)
+    )
 
 
 def _copy(source: str, destination: str, info: TensorInfo) -> Node:

@@ -13,6 +13,12 @@ class Memory(NamedTuple):
     space: Space
     name: str
     size: int = 0
+    start: int = 0
+    """For a view: the bytes in this buffer before its first element."""
+
+    @property
+    def whole(self) -> "Memory":
+        return self._replace(start=0)
 
 
 @dataclass(frozen=True)

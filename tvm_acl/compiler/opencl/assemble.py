@@ -49,8 +49,19 @@ class _KernelAssembler(Assembler):
     def _nests(self, function: tirx.PrimFunc) -> list[Nest]:
         return kernel_nests(function)
 
-    def _lower(self, nest: Nest, padded: Mapping[Buffer, TensorInfo], at_run: bool) -> StepFunction:
-        return lower_kernel(nest, padded, gpu_of(self.recipe.target))
+    def _lower(
+        self,
+        nest: Nest,
+        padded: Mapping[Buffer, TensorInfo],
+        homes: Mapping[Buffer, Memory],
+        at_run: bool,
+    ) -> StepFunction:
+        starts = {buffer: info.offset_first_element for buffer, info in padded.items()}
+        starts |= {buffer: home.start for buffer, home in homes.items() if home.start}
+        return lower_kernel(nest, padded, starts, gpu_of(self.recipe.target))
+
+    def _for_run(self, memory: Memory, dtype: str) -> Memory:
+        return memory.whole
 
     def _lay_out(self, lifetimes: Mapping[Memory, Lifetime]) -> dict[Memory, int]:
         return _share_buffers(lifetimes)

@@ -59,11 +59,13 @@ def kernel_nests(function: tirx.PrimFunc) -> list[Nest]:
     return nests
 
 
-def lower_kernel(nest: Nest, infos: Mapping[Buffer, TensorInfo | None], gpu: Gpu) -> StepFunction:
-    """`infos` describe the buffers that are not dense. A nest that binds no loop is one
-    work-item's."""
+def lower_kernel(
+    nest: Nest, infos: Mapping[Buffer, TensorInfo | None], starts: Mapping[Buffer, int], gpu: Gpu
+) -> StepFunction:
+    """`infos` describe the buffers that are not dense, and `starts` has the bytes before their
+    first elements. A nest that binds no loop is one work-item's."""
     private = [x for x in walk.allocated(nest.body) if x.scope() == "global"]
-    views = {buffer: _view(buffer, infos.get(buffer)) for buffer in (*nest.buffers, *private)}
+    views = {x: _view(x, infos.get(x), starts.get(x, 0)) for x in (*nest.buffers, *private)}
     pointers = [_pointer(buffer) for buffer in views]
     declarations = [
         tirx.DeclBuffer(view, data=pointer)
@@ -186,7 +188,7 @@ def _check_limits(function: tirx.PrimFunc, gpu: Gpu) -> None:
     )
 
 
-def _view(buffer: Buffer, info: TensorInfo | None) -> Buffer:
+def _view(buffer: Buffer, info: TensorInfo | None, start: int) -> Buffer:
     size = info.total_size if info else byte_size(buffer)
     element = tvm.DataType(str(buffer.dtype)).bits // 8
     require(
@@ -197,7 +199,7 @@ def _view(buffer: Buffer, info: TensorInfo | None) -> Buffer:
         str(buffer.dtype),
         buffer.name,
         strides=[x // element for x in info.strides] if info else list(buffer.strides) or None,
-        elem_offset=tirx.const(info.offset_first_element // element if info else 0, "int32"),
+        elem_offset=tirx.const(start // element, "int32"),
         layout=None,
     )
 
