@@ -9,6 +9,7 @@ import contextvars
 import math
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import tvm
 from tvm import te, tirx
 
@@ -136,6 +137,36 @@ def kept_difference(x: Expr, y: Expr) -> Expr:
 @Primitive
 def kept_quotient(x: Expr, y: Expr) -> Expr:
     return tirx.Div(x, y)
+
+
+def _wrapping(name: str, operation: Callable[[Expr, Expr], Expr]) -> Primitive:
+    """Arithmetic on integers that may overflow. TVM, LLVM and C all assume that theirs does not.
+
+    The result is reinterpreted, so that TVM infers no bounds for it.
+    """
+
+    def in_twice_the_bits(x: Expr, y: Expr) -> Expr:
+        bits = np.iinfo(element_type(x)).bits
+        signed = (convert(convert(z, f"int{bits}"), f"int{2 * bits}") for z in (x, y))
+        return tirx.reinterpret(dtype_of(x), convert(operation(*signed), f"uint{bits}"))
+
+    def in_c(x: Expr, y: Expr) -> Expr:
+        bits = np.iinfo(element_type(x)).bits
+        if bits < 32:
+            return in_twice_the_bits(x, y)
+        return tirx.reinterpret(
+            dtype_of(x), operation(*(convert(z, f"uint{bits}") for z in (x, y)))
+        )
+
+    in_c.__name__ = name
+    primitive = Primitive(in_c)
+    primitive.lower("llvm", in_twice_the_bits)
+    return primitive
+
+
+wrapping_sum = _wrapping("wrapping_sum", tirx.Add)
+wrapping_difference = _wrapping("wrapping_difference", tirx.Sub)
+wrapping_product = _wrapping("wrapping_product", tirx.Mul)
 
 
 def _one_if(condition: Expr, like: Expr) -> Expr:

@@ -1,7 +1,8 @@
 """Our own loops for those of Relax's operators whose stock loops give wrong answers.
 
-TVM's comparisons drop NaN, it simplifies floats as if they were integers, its least float is
-finite, it sums F16 in F16, and it takes a variance as the difference of two large sums.
+TVM's comparisons drop NaN, it simplifies floats as if they were integers and integers as if they
+could not overflow, its least float is finite, it sums F16 in F16, and it takes a variance as the
+difference of two large sums.
 """
 
 import math
@@ -106,13 +107,12 @@ def _element(operand: te.Tensor | Expr, place: Sequence[Expr]) -> Expr:
     return operand(*(0 if int(size) == 1 else index for size, index in sizes))
 
 
-def _of_floats(formula: Callable[..., Expr]) -> Definition:
-    """For other types, TVM's definition stands."""
-    ours = _by_element(formula)
+def _by_type(**formulas: Callable[..., Expr]) -> Definition:
+    """For operands that are `float`, `int` or `bool`. For the others, TVM's definition stands."""
 
     def definition(builder: relax.BlockBuilder, call: Expr) -> Expr:
-        is_float = "float" in dtype_of(call.args[0])
-        return (ours if is_float else call.op.get_attr("FLegalize"))(builder, call)
+        ours = [_by_element(x) for kind, x in formulas.items() if kind in dtype_of(call.args[0])]
+        return (ours[0] if ours else call.op.get_attr("FLegalize"))(builder, call)
 
     return definition
 
@@ -160,6 +160,17 @@ def _layer_norm(builder: relax.BlockBuilder, call: Expr) -> Expr:
     return builder.call_te(layer_norm, *call.args)
 
 
+def _rms_norm(builder: relax.BlockBuilder, call: Expr) -> Expr:
+    axes, shape = _axes(call, call.attrs.axes), shape_of(call)
+    spread = [size if axis in axes else 1 for axis, size in enumerate(shape)]
+
+    def rms_norm(x: te.Tensor, scale: te.Tensor) -> te.Tensor:
+        mean = _reduced(x * x, te.sum, axes) / math.prod(spread)
+        return x * topi.rsqrt(mean + call.attrs.epsilon) * topi.reshape(scale, spread)
+
+    return builder.call_te(rms_norm, *call.args)
+
+
 def _group_norm(builder: relax.BlockBuilder, call: Expr) -> Expr:
     shape, groups = shape_of(call), int(call.attrs.num_groups)
     (channels,) = _axes(call, [call.attrs.channel_axis])
@@ -186,21 +197,28 @@ def _label(call: Expr) -> str:
 _DEFINITIONS: Mapping[str, Definition] = {
     "nn.relu": _by_element(lambda x: _clip(x, 0, math.inf)),
     "clip": _by_element(lambda x, low, high: _clip(x, low.value, high.value)),
-    "add": _of_floats(primitives.kept_sum),
-    "subtract": _of_floats(primitives.kept_difference),
-    "multiply": _of_floats(primitives.kept_product),
-    "divide": _of_floats(primitives.kept_quotient),
-    "equal": _of_floats(lambda a, b: primitives.one_if_equal(a, b) > 0.5),
-    "not_equal": _of_floats(lambda a, b: primitives.one_if_equal(a, b) < 0.5),
-    "less": _of_floats(lambda a, b: primitives.one_if_less(a, b) > 0.5),
-    "greater": _of_floats(lambda a, b: primitives.one_if_less(b, a) > 0.5),
-    "less_equal": _of_floats(lambda a, b: primitives.one_if_at_most(a, b) > 0.5),
-    "greater_equal": _of_floats(lambda a, b: primitives.one_if_at_most(b, a) > 0.5),
+    "add": _by_type(float=primitives.kept_sum, int=primitives.wrapping_sum),
+    "subtract": _by_type(float=primitives.kept_difference, int=primitives.wrapping_difference),
+    "multiply": _by_type(float=primitives.kept_product, int=primitives.wrapping_product),
+    "divide": _by_type(float=primitives.kept_quotient),
+    "equal": _by_type(
+        float=lambda a, b: primitives.one_if_equal(a, b) > 0.5,
+        bool=lambda a, b: tirx.Select(a, b, tirx.Not(b)),
+    ),
+    "not_equal": _by_type(
+        float=lambda a, b: primitives.one_if_equal(a, b) < 0.5,
+        bool=lambda a, b: tirx.Select(a, tirx.Not(b), b),
+    ),
+    "less": _by_type(float=lambda a, b: primitives.one_if_less(a, b) > 0.5),
+    "greater": _by_type(float=lambda a, b: primitives.one_if_less(b, a) > 0.5),
+    "less_equal": _by_type(float=lambda a, b: primitives.one_if_at_most(a, b) > 0.5),
+    "greater_equal": _by_type(float=lambda a, b: primitives.one_if_at_most(b, a) > 0.5),
     "maximum": _by_element(_maximum),
     "minimum": _by_element(_minimum),
     "max": _extreme(largest),
     "min": _extreme(_smallest),
     "nn.layer_norm": _layer_norm,
+    "nn.rms_norm": _rms_norm,
     "nn.group_norm": _group_norm,
 }
 
@@ -222,7 +240,7 @@ def _take_within_bounds(_: Flow, call: Expr) -> Expr | None:
 _SUMS = (
     "sum", "prod", "mean", "variance", "matmul", "nn.avg_pool2d", "nn.conv3d",
     "nn.conv2d_transpose", "nn.conv3d_transpose", "nn.softmax", "nn.log_softmax", "nn.layer_norm",
-    "nn.group_norm",
+    "nn.group_norm", "nn.rms_norm",
 )  # fmt: skip
 
 _RULES: Rules = {**dict.fromkeys(_SUMS, _in_f32), "take": _take_within_bounds}

@@ -60,6 +60,18 @@ def test_what_is_folded_agrees_too():
     assert {"Cast", "Concat", "Div", "Gather", "Pow", "ScatterND", "Slice", "Where"} <= folded
 
 
+OTHER_DEFAULTS = {
+    ("GridSample", "mode"): "bilinear became linear",
+    ("RoiAlign", "coordinate_transformation_mode"): "the converter chooses by the opset",
+    ("Clip", "min"): "no bound, for the least float",
+    ("Clip", "max"): "no bound, for the greatest float",
+    ("Selu", "alpha"): "opset 1 has fewer digits",
+    ("Selu", "gamma"): "opset 1 has fewer digits",
+    ("Dropout", "is_test"): "ONNX Runtime ignores it",
+    ("BatchNormalization", "is_test"): "its outputs say whether it trains",
+}
+
+
 def test_defaults_are_those_of_each_opset():
     schemas = [x for x in onnx.defs.get_all_schemas_with_history() if x.domain == ""]
     faults = []
@@ -68,12 +80,13 @@ def test_defaults_are_those_of_each_opset():
         for converter in (x for x in converters if schema.since_version in x.versions):
             ours = inspect.signature(converter.convert).parameters
             for name, attribute in schema.attributes.items():
-                if not attribute.default_value.name or name not in ours:
+                is_spared = (schema.name, name) in OTHER_DEFAULTS
+                if not attribute.default_value.name or name not in ours or is_spared:
                     continue
                 want, got = onnx.helper.get_attribute_value(attribute.default_value), ours[name]
                 if not _is_same(got.default, want):
                     faults.append((schema.name, schema.since_version, name, got.default, want))
-    assert not faults, faults
+    assert not faults, "\n".join(map(str, faults))
 
 
 def _is_same(ours, theirs):

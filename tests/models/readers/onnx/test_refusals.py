@@ -60,6 +60,7 @@ def test_every_unsupported_node_is_listed_at_once(capfd):
 OVERHANG = {"kernel_shape": [2, 2], "strides": [2, 2], "dilations": [2, 2], "ceil_mode": 1}
 REFUSED = [
     (op("Relu", X).at(999), "(Relu, opset 999): this operator is supported only in opset 1-"),
+    (op("Cast", X, to=onnx.TensorProto.DOUBLE), "float64 is supported only within a model"),
     (op("Add", X, floats(4)), "add cannot take float32[2, 3], float32[4]"),
     (op("Reshape", X, ints(2, dtype="int64")), "its shape must be constant"),
     (op("MaxPool", IMAGE, kernel_shape=[2, 2]).having(outputs=2), "its output 2 is not supported"),
@@ -154,6 +155,11 @@ def test_no_integer_division_traps(dtype):
     a, b = exactly([7, least, -7], dtype), exactly([0, -1, 2], dtype)
     cases = op("Div", a, b), op("Div", a.stored, b.stored), op("Mod", a, b), op("Mod", a, b, fmod=1)
     assert results(*cases) == [[0, least, -3], [0, least, -3], [0, 0, 1], [0, 0, -1]]
+
+
+def test_a_float_remainder_of_zero_has_the_divisors_sign():
+    rest = op("Mod", exactly([4, -4, 0, -0.0]), exactly([-2, 2, -np.inf, 2])).at(28)
+    assert np.signbit(results(rest)).tolist() == [[True, False, True, False]]
 
 
 def test_a_given_index_never_leaves_its_tensor():

@@ -75,7 +75,8 @@ def remainder(emit: Emitter, a: Value, b: Value, floor: bool = False) -> Value:
     if not floor:
         return rest
     is_opposite = emit(R.less, emit(R.multiply, emit(R.sign, rest), emit(R.sign, b)), 0)
-    return emit(R.where, is_opposite, emit(R.add, rest, b), rest)
+    rest = emit(R.where, is_opposite, emit(R.add, rest, b), rest)
+    return emit(R.where, emit(R.equal, rest, 0), emit(R.multiply, emit(R.sign, b), 0), rest)
 
 
 def _harmless(emit: Emitter, divisor: Value) -> Value:

@@ -60,6 +60,8 @@ class Sampling:
     antialias: bool = False
     extrapolation: float = 0
     """The result beyond the edge, for "tf_crop_and_resize"."""
+    tie_width: float = 0
+    """A place so near to halfway between two elements counts as halfway."""
 
 
 def resize(emit: Emitter, x: Value, stretches: Mapping[int, Stretch], how: Sampling) -> Value:
@@ -79,7 +81,9 @@ def resize(emit: Emitter, x: Value, stretches: Mapping[int, Stretch], how: Sampl
         emit.reserve([stretch.size, 2 * math.ceil(_RADIUS[how.mode] * width)], "float64")
         places = _places(how.coordinates, size, stretch, scale)
         if how.mode == "nearest":
-            nearest = _rounded(places, how.rounding).clip(0, size - 1).astype("int32")
+            nearest = (
+                _rounded(places, how.rounding, how.tie_width).clip(0, size - 1).astype("int32")
+            )
             x = emit(R.take, x, nearest, axis=axis % len(shape), mode="clip")
         else:
             x = _blended(emit, x, axis % len(shape), *_taps(places, size, width, how))
@@ -110,7 +114,8 @@ def _places(rule: Coordinates, size: int, stretch: Stretch, scale: np.float32) -
     elif rule == "tf_half_pixel_for_nn":
         places = (steps + 0.5) / scale
     elif rule == "half_pixel_symmetric":
-        places = size / 2 * (1 - count / (scale * size)) + (steps + 0.5) / scale - 0.5
+        offset = size / 2 * (1 - count / (scale * size))
+        places = (offset + (steps.astype("float64") + 0.5) / scale - 0.5).astype("float32")
     elif rule == "align_corners" or (rule == "pytorch_half_pixel" and count == 1):
         places = steps * (size - 1) / max(count - 1, 1)
     elif rule == "tf_crop_and_resize" and count == 1:
@@ -120,9 +125,10 @@ def _places(rule: Coordinates, size: int, stretch: Stretch, scale: np.float32) -
     return places
 
 
-def _rounded(places: Array, rounding: Rounding) -> Array:
+def _rounded(places: Array, rounding: Rounding, tie_width: float) -> Array:
     below = np.floor(places)
     fraction = places - below
+    fraction[abs(fraction - 0.5) <= tie_width] = 0.5
     goes_up = {
         "floor": False,
         "ceil": fraction > 0,

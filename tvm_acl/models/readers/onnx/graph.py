@@ -74,6 +74,7 @@ class Reader:
             with self._refusals.at(Site(name, "input")):
                 require(name in tensors, "it is not a tensor")
                 dtype = dtype_named(value.type.tensor_type.elem_type)
+                _check_end(dtype)
                 inputs[name] = self._emit.input(name, settled[name], dtype)
         return inputs
 
@@ -220,5 +221,10 @@ def _is_tensor(value: Value) -> bool:
 def _check_output(value: Value) -> None:
     if value is not _UNKNOWN:
         require(_is_tensor(value), "it is not a tensor")
-        require(dtype_of(value) in TYPES, f"the type {dtype_of(value)} is not supported")
+        _check_end(dtype_of(value))
         require(size_of(value), "it is empty")
+
+
+def _check_end(dtype: str) -> None:
+    require(dtype in TYPES, f"the type {dtype} is not supported")
+    require(dtype not in ("float64", "uint64"), f"{dtype} is supported only within a model")

@@ -98,6 +98,7 @@ def resize_(
         bool(exclude_outside),
         bool(antialias),
         extrapolation_value,
+        tie_width=1e-6,  # ONNX Runtime's
     )
     return _resized(emit, x, stretches, how)
 

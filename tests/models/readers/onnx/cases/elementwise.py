@@ -15,6 +15,13 @@ X, WHOLE = floats(2, 3, 4), ints(3, 5)
 DIVISORS = exactly([-4, -1, 1, 3, 7], "int32")
 BYTES = ints(3, 5, low=0, high=255, dtype="uint8")
 
+
+def hashed(dtype, factor):
+    """The product overflows."""
+    product = op("Mul", op("Abs", ints(9, low=-999, dtype=dtype)), np.array(factor, dtype))
+    return op("Mod", product, np.array(13, dtype))
+
+
 _UNARY = (
     "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Erf", "Exp",
     "Floor", "IsInf", "IsNaN", "Log", "Neg", "Reciprocal", "Round", "Sign", "Sin", "Sinh", "Sqrt",
@@ -31,6 +38,7 @@ ARITHMETIC = [
     *(op(name, flags(3, 4), flags(4)) for name in ("And", "Or", "Xor")),
     *(op(f"Bitwise{name}", WHOLE, ints(5)) for name in ("And", "Or", "Xor")),
     op("Not", op("Equal", WILD, WILD)),
+    op("Equal", flags(3, 4), flags(4)),
     op("BitwiseNot", WHOLE),
     op("IsInf", WILD, detect_negative=0),
     op("Sub", WILD, WILD),
@@ -39,6 +47,9 @@ ARITHMETIC = [
     op("Mod", WHOLE, DIVISORS),
     op("Mod", WHOLE, DIVISORS, fmod=1),
     op("Mod", X, floats(4, low=0.5), fmod=1),
+    op("Gather", floats(13), hashed("int32", 1_000_000_007)),
+    hashed("int64", 6_364_136_223_846_793_005),
+    op("Less", op("Add", op("Relu", ints(9, dtype="int8")), np.int8(125)), np.int8(0)),
     op("Pow", X, np.int64(3)),
     op("Pow", WHOLE, ints(5, low=0, high=4)),
     op("Sum", X, floats(4), floats(3, 1)),

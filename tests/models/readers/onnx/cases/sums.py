@@ -27,7 +27,7 @@ NORMALIZATIONS = [
     op("BatchNormalization", IMAGE, *FOUR, floats(4), floats(4, low=0.1), epsilon=0.01),
     op("LayerNormalization", X, weights(3, 4), weights(4), axis=1).having(outputs=3),
     op("LayerNormalization", X, weights(3, 1)),
-    op("RMSNormalization", X, weights(4)).at(24),
+    op("RMSNormalization", X, weights(4), axis=0).at(24),
     op("SimplifiedLayerNormalization", X, weights(4), axis=-1, epsilon=0.1),
     op("InstanceNormalization", IMAGE, *FOUR),
     op("GroupNormalization", IMAGE, *FOUR, num_groups=2),
