@@ -10,28 +10,28 @@ from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.classic.col2im import Col2Im
 from tvm_acl.ops.classic.epilogues import MergeGroups
 from tvm_acl.ops.classic.gemm_pipelines import add_layer_epilogue, add_sums, ended
 from tvm_acl.ops.classic.im2col import Im2Col
 from tvm_acl.ops.classic.weights_reshape import WeightsReshape
 from tvm_acl.ops.function import Pipeline
-from tvm_acl.ops.indexing import Element, Expr, at, guarded, ravel, stage, unravel
+from tvm_acl.ops.indexing import Expr, at, ravel, stage, unravel
 from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.product import BLOCKS, Product
-from tvm_acl.ops.matmul.quantized_product import recoded_zero
 from tvm_acl.ops.matmul.weighted import WeightedProduct
 from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
-from tvm_acl.ops.sliding.spatial import Pair
+from tvm_acl.ops.sliding.image_copy import ImageCopy
 from tvm_acl.ops.sliding.winograd import Winograd
 
 
 @dataclass(frozen=True)
-class ConvolutionBlocks(Blocks):
-    image: str
-    """The copy of `src` with its border."""
+class Banded:
+    """A layout whose copy of the image is in bands, each for so many rows of the output."""
+
+    tiling: Tiling
+    band: int
 
 
 @dataclass(frozen=True)
@@ -94,20 +94,24 @@ class GEMMConvolution(Convolution, WeightedProduct):
         """The im2col matrix is never stored: "lhs" gathers it where the schedule wants it."""
         if isinstance(layout, Winograd):
             return layout.define(tensors, name)
-        tiling = layout_as(Tiling, layout)
+        band = layout.band if isinstance(layout, Banded) else 0
+        tiling = layout.tiling if isinstance(layout, Banded) else layout_as(Tiling, layout)
         extents, sliding, filters = self.extents, self.sliding, self.filters
         pixels = (self.image.batch, *sliding.output)
         taps = (filters.height, filters.width // self._run)
         copies = self.copies_image
-        source = self.copied_image(tensors["src"], tiling, sliding.reach) if copies else None
+        # The last pixel's last step of depth is loaded whole.
+        slack = -extents.depth % tiling.step_depth if tiling else 0
+        copy = ImageCopy(self, sliding, band).define(tensors["src"], self._lhs_type(tiling), slack)
         src = self._recoded(lambda *x: at(tensors["src"], *x), tiling)
 
         def lhs(group: Expr, i: Expr, segment: Expr, k: Expr) -> Expr:
-            (n, *position), tap = unravel(i, pixels), unravel(segment, taps)
-            y, x = (position[a] * sliding.stride[a] + tap[a] * sliding.dilation[a] for a in (0, 1))
-            if source is None:
-                return src(n, y, x, group * filters.channels + k)
-            return source(group, n, y, x * filters.channels + k)
+            (n, y, x), (ky, kx) = unravel(i, pixels), unravel(segment, taps)
+            x = x * sliding.stride[1] + kx * sliding.dilation[1]
+            if not copies:
+                return src(n, y * sliding.stride[0], x, group * filters.channels + k)
+            line, _ = unravel(i, (pixels[0] * pixels[1], pixels[2]))
+            return copy(group, line, ky * sliding.dilation[0], x * filters.channels + k)
 
         def rhs(group: Expr, segment: Expr, k: Expr, j: Expr) -> Expr:
             (y, x), (along, c) = unravel(segment, taps), unravel(k, (self._run, filters.channels))
@@ -129,27 +133,6 @@ class GEMMConvolution(Convolution, WeightedProduct):
     def _place(self, b: Expr, i: Expr, j: Expr) -> Sequence[Expr]:
         n, y, x = unravel(i, (self.image.batch, *self.sliding.output))
         return self.image.index(n, y, x, b * self.extents.columns + j)
-
-    def copied_image(self, tensor: te.Tensor, tiling: Tiling | None, size: Pair) -> Element:
-        """The block "image", [group, n, y, x and channel]: padded with real zeros, and recoded.
-
-        Rows end in enough slack that the last pixel's last step of depth can be loaded whole.
-        """
-        image, channels = self.image, self.filters.channels
-        ((top, _), (left, _)), (height, width) = self.sliding.pad, size
-        slack = -self.extents.depth % tiling.step_depth if tiling else 0
-        zero = recoded_zero(self.src, self._lhs_type(tiling))
-        src = self._recoded(lambda *x: at(tensor, *image.index(*x)), tiling)
-
-        def element(group: Expr, n: Expr, y: Expr, along: Expr) -> Expr:
-            y, along = y - top, along - left * channels
-            inside = [y >= 0, y < image.height, along >= 0, along < image.width * channels]
-            x, c = along // channels, along % channels
-            return guarded(inside, src(n, y, x, group * channels + c), zero)
-
-        shape = (self.groups, image.batch, height, width * channels + slack)
-        copy = stage(ConvolutionBlocks.named().image, shape, element)
-        return lambda *indices: copy(*indices)
 
     def pipeline(self, target: Target) -> Pipeline:
         pipeline, sliding, groups = Pipeline(self), self.sliding, self.groups

@@ -25,6 +25,8 @@ from tvm_acl.ops.matmul.layout import Extents, Tiling
 from tvm_acl.ops.matmul.product import BLOCKS, Product
 from tvm_acl.ops.operator import Tensors
 from tvm_acl.ops.sliding.cook_toom import SIZES, CookToom
+from tvm_acl.ops.sliding.image_copy import ImageCopy
+from tvm_acl.ops.sliding.spatial import Sliding
 
 if TYPE_CHECKING:
     from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
@@ -67,6 +69,8 @@ class Winograd:
     band: int = 0
     """The rows of tiles that have a batch of products to themselves; 0 for all, in every image."""
     tiling: Tiling | None = None
+    copies_bands: bool = False
+    """Is the image too copied band by band?"""
 
     recodes_lhs = False
 
@@ -91,6 +95,13 @@ class Winograd:
         return Extents(
             tiles // rows * math.prod(self.points), rows, filters.batch, filters.channels
         )
+
+    @property
+    def copy(self) -> ImageCopy:
+        """A tile's patch is the window that slides over it."""
+        (height, width), (_, down, across) = self.points, self.tiles
+        path = Sliding((height, width), self.tile, (1, 1), self.op.sliding.pad, (down, across))
+        return ImageCopy(self.op, path, self.band * self.copies_bands)
 
     @property
     def inputs(self) -> dict[str, TensorInfo]:
@@ -123,18 +134,13 @@ class Winograd:
     def _spread(self, src: te.Tensor) -> te.Tensor:
         """[band and point, tile in the band, channel]."""
         (along_y, along_x), (batches, rows, _, channels, _) = self.axes, self.extents
-        height, width = (
-            count * axis.outputs + axis.taps - 1
-            for count, axis in zip(self.tiles[1:], self.axes, strict=True)
-        )
-        image = self.op.copied_image(src, None, (height, width))
+        image = self.copy.define(src, "float32")
 
         def first(band: Expr, row: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
-            n, down, across = unravel(band * rows + row, self.tiles)
-            top, x = down * along_y.outputs, across * along_x.outputs + j
-            return _pick(
-                i, along_y.spread, along_y, lambda y: image(0, n, top + y, x * channels + c)
-            )
+            images, down, across = self.tiles
+            line, column = unravel(band * rows + row, (images * down, across))
+            x = column * along_x.outputs + j
+            return _pick(i, along_y.spread, along_y, lambda y: image(0, line, y, x * channels + c))
 
         bands = batches // math.prod(self.points)
         half = stage(TRANSFORMS.spread_y, (bands, rows, *self.points, channels), first)

@@ -1,48 +1,56 @@
 """Copy the image once, with its padding, then run the GEMM core over windows of the copy.
 
 The copy is as large as the input, where im2col's is as many times larger as the kernel has taps.
+A large image is copied a band at a time, just before the band is multiplied.
 It leaves the inner loop no border to test, and a whole row of the kernel adjacent in memory.
 With `fast_math`, winograd.py takes over after the copy wherever it is reckoned cheaper.
 """
 
-import dataclasses
+import math
 from typing import TypeGuard
 
 from tvm import s_tir
 
+from tvm_acl.core import parse
+from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.core.graph import Layout
 from tvm_acl.core.target import Target
-from tvm_acl.ops.sliding.gemm_convolution import ConvolutionBlocks, GEMMConvolution
+from tvm_acl.ops.matmul.product import BLOCKS
+from tvm_acl.ops.sliding.gemm_convolution import Banded, GEMMConvolution
 from tvm_acl.ops.sliding.winograd import usable_tiles
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.matmul import product, product_knobs
 from tvm_acl.schedules.cpu.matmul.product_knobs import ProductKnobs
 from tvm_acl.schedules.cpu.sliding import winograd
+from tvm_acl.schedules.cpu.sliding.image_copy import BandKnobs, copy_image, is_large
 from tvm_acl.schedules.schedule import Job, Schedule, Space
-from tvm_acl.schedules.steps import share_outer
+from tvm_acl.schedules.steps import Loop
+
+_LEAST_LINES = 4
+"""In a band, for each line that it shares with the next."""
+_PIXELS_FOR_FAR_WEIGHTS = 512
+"""In a band, if each band has to bring the weights from beyond L2."""
 
 
 def schedule_convolution(
     sch: s_tir.Schedule, op: GEMMConvolution, target: Target, knobs: ProductKnobs
 ) -> None:
-    if op.copies_image:
-        _copy_image(sch, op, isa_of(target).lanes(op.src.dtype.storage))
     if _transforms(knobs):
         winograd.schedule_winograd(sch, op, target, knobs)
-    else:
-        product.schedule_product(sch, op, target, knobs)
+        return
+    layout = _layout(op, target, knobs)
+    band = _split_bands(sch, op, layout.band) if isinstance(layout, Banded) else None
+    product.schedule_product(sch, op, target, knobs)
+    if op.copies_image:
+        copy_image(sch, op, isa_of(target), band)
 
 
-def _copy_image(sch: s_tir.Schedule, op: GEMMConvolution, lanes: int) -> None:
-    """In vectors along whole rows if they are adjacent in the source, else along channels."""
-    *outer, along = sch.get_loops(ConvolutionBlocks.named().image)
-    share_outer(sch, outer)
-    channels, padding = op.filters.channels, op.src.padding
-    adjacent = op.groups == 1 and padding.left == padding.right == 0
-    if not (adjacent and op.image.layout == "NHWC") and channels > 1:
-        _, along = sch.split(along, [None, channels])
-    if op.image.layout == "NHWC" and (adjacent or channels > 1):
-        sch.vectorize(sch.split(along, [None, lanes])[1])
+def _split_bands(sch: s_tir.Schedule, op: GEMMConvolution, lines: int) -> Loop:
+    group, pixel, _ = sch.get_loops(BLOCKS.result)
+    band, _ = sch.split(pixel, [None, lines * op.sliding.output[1]])
+    sch.reorder(band, group)
+    sch.parallel(band)
+    return band
 
 
 def _transforms(knobs: ProductKnobs) -> TypeGuard[winograd.WinogradKnobs]:
@@ -52,24 +60,54 @@ def _transforms(knobs: ProductKnobs) -> TypeGuard[winograd.WinogradKnobs]:
 def _layout(op: GEMMConvolution, target: Target, knobs: ProductKnobs) -> Layout:
     if _transforms(knobs):
         return winograd.layout_of(op, target, knobs)
-    return product_knobs.tiling_of(op, target, knobs)
+    tiling = product_knobs.tiling_of(op, target, knobs)
+    asked = parse.integer("knob band", knobs.band, 0) if isinstance(knobs, BandKnobs) else 0
+    # A band holds whole tiles.
+    band = round_up(asked, tiling.rows // math.gcd(tiling.rows, op.sliding.output[1]))
+    return Banded(tiling, band) if op.copies_image and 0 < band < _lines(op) else tiling
+
+
+def _lines(op: GEMMConvolution) -> int:
+    return op.image.batch * op.sliding.output[0]
+
+
+def _direct_band(job: Job[GEMMConvolution]) -> int:
+    """Bands that take a quarter of L2, in a number that the threads can divide."""
+    op, path, l2 = job.op, job.op.sliding, job.target.caches.l2
+    if not is_large(op):
+        return 0
+    overlap = (path.reach[0] - 1) // path.stride[0] + 1 - path.output[0]
+    far = op.weights.total_size > l2 // 2 or "weights" not in job.constants
+    lines = max(
+        l2 // 4 * _lines(op) // op.src.total_size,
+        overlap * _LEAST_LINES,
+        ceil_div(_PIXELS_FOR_FAR_WEIGHTS if far else 1, path.output[1]),
+    )
+    bands = round_up(ceil_div(_lines(op), lines), job.threads)
+    return ceil_div(_lines(op), bands) if 1 < bands <= _lines(op) else 0
+
+
+def _band(job: Job[GEMMConvolution], tile: tuple[int, int]) -> int:
+    return _direct_band(job) if tile == winograd.DIRECT else winograd.default_band(job, tile)
 
 
 def _knobs(job: Job[GEMMConvolution]) -> ProductKnobs:
     if not usable_tiles(job.op):
-        return product_knobs.default_knobs(job)
+        core = product_knobs.default_knobs(job)
+        return BandKnobs(**vars(core), band=_direct_band(job)) if job.op.copies_image else core
     tiles, asked = winograd.ranked_tiles(job), job.chosen.get("winograd")
     best = next((tile for tile in tiles if asked in (tile, list(tile))), tiles[0])
-    band = winograd.default_band(job, best)
+    band = _band(job, best)
     core = product_knobs.default_knobs(winograd.product_job(job, best, band))
-    return winograd.WinogradKnobs(**dataclasses.asdict(core), winograd=best, band=band)
+    return winograd.WinogradKnobs(**vars(core), winograd=best, band=band)
 
 
 def _space(job: Job[GEMMConvolution]) -> Space:
     if not usable_tiles(job.op):
-        return product_knobs.knob_space(job)
+        band, core = _direct_band(job), product_knobs.knob_space(job)
+        return {**core, "band": [band, band * 2, band // 2]} if band else core
     tiles = winograd.ranked_tiles(job)
-    band = winograd.default_band(job, tiles[0])
+    band = _band(job, tiles[0])
     core = product_knobs.knob_space(winograd.product_job(job, tiles[0], band))
     return {"winograd": tiles, "band": list(dict.fromkeys([band, 0, 1, 2, 4])), **core}
 

@@ -1,7 +1,8 @@
 """Three passes: transform the image, multiply at each point on the GEMM core, transform back.
 
 Where the transformed filters fit in L2, a band of a few rows of tiles goes through all three passes
-at a time. Otherwise the whole image does, so that the filters are read only once.
+at a time. Otherwise a small image goes whole, so that the filters are read only once, and a large
+one in bands tall enough to be worth reading them for.
 
 A transform takes one tile and one vector of channels at a time, as straight-line code, so what
 lies between its two axes stays in registers as far as they reach.
@@ -9,7 +10,7 @@ lies between its two axes stays in registers as far as they reach.
 
 import dataclasses
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tvm import s_tir
 
@@ -23,8 +24,8 @@ from tvm_acl.schedules.common.reshaping import last_loops
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.matmul import product_knobs
 from tvm_acl.schedules.cpu.matmul.product import schedule_core
-from tvm_acl.schedules.cpu.matmul.product_knobs import ProductKnobs
-from tvm_acl.schedules.schedule import UNMODELLED, Job
+from tvm_acl.schedules.cpu.sliding.image_copy import BandKnobs, copy_image, is_large
+from tvm_acl.schedules.schedule import Job
 from tvm_acl.schedules.steps import Loop, pack, share_outer, vectorize_tile
 
 DIRECT = (1, 1)
@@ -38,11 +39,9 @@ _FILTER_SLOTS = 3
 
 
 @dataclass(frozen=True)
-class WinogradKnobs(ProductKnobs):
+class WinogradKnobs(BandKnobs):
     winograd: tuple[int, int]
     """The outputs in one tile. (1, 1) is the direct algorithm."""
-    band: int = field(metadata=UNMODELLED)
-    """The rows of tiles that go through all passes together. 0 is all of them."""
 
 
 def layout_of(op: GEMMConvolution, target: Target, knobs: WinogradKnobs) -> Winograd:
@@ -50,7 +49,8 @@ def layout_of(op: GEMMConvolution, target: Target, knobs: WinogradKnobs) -> Wino
     require(knobs.winograd in tiles, f"knob winograd must be one of {tiles}")
     whole, most = Winograd(op, knobs.winograd), parse.integer("knob band", knobs.band, 0)
     layout = Winograd(op, whole.tile, max((n for n in _bands(whole) if n <= most), default=0))
-    return dataclasses.replace(layout, tiling=product_knobs.tiling_of(layout, target, knobs))
+    tiling = product_knobs.tiling_of(layout, target, knobs)
+    return dataclasses.replace(layout, tiling=tiling, copies_bands=is_large(op))
 
 
 def schedule_winograd(
@@ -67,6 +67,7 @@ def schedule_winograd(
         pack(sch, TRANSFORMS.spread_x, band) if layout.band else sch.get_loops(TRANSFORMS.spread_x)
     )
     _spread(sch, layout, spread, isa.lanes("float32"))
+    copy_image(sch, op, isa, band if layout.copy.band else None)
 
 
 def _spread(sch: s_tir.Schedule, layout: Winograd, loops: list[Loop], lanes: int) -> None:
@@ -106,15 +107,14 @@ def ranked_tiles(job: Job[GEMMConvolution]) -> list[tuple[int, int]]:
 
 def default_band(job: Job[GEMMConvolution], tile: tuple[int, int]) -> int:
     """The fewest rows of tiles that fill the register tiles about as well as the whole image."""
-    if tile == DIRECT:
-        return 0
     whole = Winograd(job.op, tile)
     points, _, filters, channels, _ = whole.extents
-    if points * filters * channels * 4 > job.target.caches.l2:
+    cached = points * filters * channels * 4 <= job.target.caches.l2
+    if not (cached or is_large(job.op)):
         return 0
 
-    allowed = _BAND_ALLOWANCE * _cost(job, tile, cached=True)
-    return next((n for n in _bands(whole) if _cost(job, tile, n, cached=True) <= allowed), 0)
+    allowed = _BAND_ALLOWANCE * _cost(job, tile, cached=cached)
+    return next((n for n in _bands(whole) if _cost(job, tile, n, cached) <= allowed), 0)
 
 
 def _bands(whole: Winograd) -> list[int]:

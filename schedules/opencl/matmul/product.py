@@ -22,7 +22,7 @@ from tvm_acl.core.target import Target
 from tvm_acl.ops.indexing import Expr
 from tvm_acl.ops.matmul.layout import Tiling
 from tvm_acl.ops.matmul.product import BLOCKS, ProductBlocks, ProductOperator
-from tvm_acl.ops.sliding.gemm_convolution import ConvolutionBlocks
+from tvm_acl.ops.sliding.image_copy import ConvolutionBlocks
 from tvm_acl.schedules.opencl.matmul import product_knobs
 from tvm_acl.schedules.opencl.matmul.product_knobs import DOT, LANES, ProductKnobs
 from tvm_acl.schedules.opencl.steps import (

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tvm_acl as acl
@@ -95,6 +95,22 @@ def test_the_default_stores_no_im2col_matrix():
         assert acl.build(op, constants={"weights": weights.allocate()}).scratch_size <= most
 
 
+@pytest.mark.parametrize(("channels", "fast_math"), [(64, False), (64, True), (128, True)])
+def test_a_large_image_is_copied_band_by_band(channels, fast_math):
+    src = acl.TensorInfo((1, 1080, 1920, channels), "f32", layout="NHWC")
+    weights = acl.TensorInfo((channels, 3, 3, channels), "f32")
+    op = acl.GEMMConvolution(src, weights, pad="same", fast_math=fast_math)
+    module = acl.build(op, "neoverse-n1", constants={"weights": weights.allocate()}, threads=1)
+    assert module.scratch_size < src.total_size / 40
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_the_bands_of_large_images(harness, fast_math):
+    src = acl.TensorInfo((2, 97, 101, 16), "f32", layout="NHWC")
+    op = acl.GEMMConvolution(src, acl.TensorInfo((24, 3, 3, 16), "f32"), pad=1, fast_math=fast_math)
+    harness.check(op, constants=["weights"], threads=2)
+
+
 def test_stages():
     assert [stage.name for stage in quantized(4, 3).stages()] == [
         "weights_reshape", "im2col", "interleave4x4", "transpose1xw", "matrix_multiply",
@@ -141,3 +157,11 @@ def test_any_geometry_type_and_padding(harness, quantized, schedule, data):
     op = data.draw(convolutions(quantized))
     assert acl.from_dict(op.to_dict()) == op
     strategies.check_somehow(harness, op, data, schedule=schedule)
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(data=st.data())
+def test_any_geometry_in_bands(harness, data):
+    op = data.draw(st.booleans().flatmap(convolutions))
+    assume(op.copies_image)
+    strategies.check_somehow(harness, op, data, knobs={"band": data.draw(st.integers(1, 5))})
