@@ -23,7 +23,9 @@ OWN_RUNTIME = {".tflite": LITERT, ".onnx": ONNXRUNTIME}
 
 ROUNDS, TURN_SECONDS, SECONDS_EACH, FEWEST_TURNS = 300, 0.002, 2.0, 3
 _CHECKED_INPUTS = 4
-_FLOAT_ERROR, _MEAN_STEPS = 1e-4, 3
+_MEAN_STEPS = 3
+_CLOSE, _FAR = 1e-4, 1e-3
+"""Of the largest float. Between them lie networks on which LiteRT's own kernels differ as much."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def measure(subject: Subject, all_peers: bool = False) -> dict[str, Result]:
     """Each peer is held against our module, from fresh state, before any is timed."""
     module = subject.module
     inputs = [list(samples_for(module.op, seed).values()) for seed in range(_CHECKED_INPUTS)]
-    contenders = [(OURS, runtimes.ours(module))]
+    contenders = [(OURS, runtimes.ours(module), "")]
     wanted = list(map(contenders[0][1], inputs))
 
     peers = {STOCK: _stock_tvm, LITERT: _litert, ONNXRUNTIME: _onnxruntime}
@@ -56,15 +58,16 @@ def measure(subject: Subject, all_peers: bool = False) -> dict[str, Result]:
     for name in names:
         try:
             for runner in peers[name](subject, inputs[0]):
-                if fault := _fault(list(map(runner, inputs)), wanted, subject.is_quantized):
-                    tried[name].append(Result(reason=f"{WRONG}: {fault}"))
+                remark = _remark(list(map(runner, inputs)), wanted, subject.is_quantized)
+                if remark.startswith(WRONG):
+                    tried[name].append(Result(reason=remark))
                 else:
-                    contenders.append((name, runner))
+                    contenders.append((name, runner, remark))
         except Unsupported as error:
             tried[name].append(Result(reason=str(error)))
-    costs = _seconds([runner.run for _, runner in contenders], module.threads)
-    for (name, _), cost in zip(contenders, costs, strict=True):
-        tried[name].append(Result(cost))
+    costs = _seconds([runner.run for _, runner, _ in contenders], module.threads)
+    for (name, _, remark), cost in zip(contenders, costs, strict=True):
+        tried[name].append(Result(cost, remark))
     return {name: best(results) for name, results in tried.items()}
 
 
@@ -91,21 +94,29 @@ def _onnxruntime(subject: Subject, like: Arrays) -> Iterator[Runner]:
         yield start(convert.as_onnx(subject.module.op.graph(), *unsigned), stay_signed=True)
 
 
-def _fault(results: Sequence[Arrays], wanted: Sequence[Arrays], is_quantized: bool) -> str | None:
-    """A tie that an early 8-bit layer rounds the other way moves a few outputs by many steps.
+def _remark(results: Sequence[Arrays], wanted: Sequence[Arrays], is_quantized: bool) -> str:
+    """Nothing, if a peer's results are as close to ours as rounding explains.
 
-    The floats that a quantized model gives count in steps of a 127th of the largest.
+    A tie that an early 8-bit layer rounds the other way moves a few outputs by many steps. The
+    floats that a quantized model gives count in steps of a 127th of the largest.
     """
+    shares, steps = [0.0], [0.0]
     for theirs, own in zip(zip(*results, strict=True), zip(*wanted, strict=True), strict=True):
         want = np.array(own, np.float64).ravel()
         errors = np.abs(recoded(np.array(theirs), own[0].dtype).ravel() - want)
-        largest, is_float = np.abs(want).max() or 1, own[0].dtype.kind == "f"
-        if is_float and not is_quantized:
-            if not (error := errors.max() / largest) <= _FLOAT_ERROR:
-                return f"off by {error:.1e} of the largest"
-        elif not (mean := errors.mean() * (127 / largest if is_float else 1)) <= _MEAN_STEPS:
-            return f"off by {mean:.1f} steps on average"
-    return None
+        largest = np.abs(want).max() or 1
+        if own[0].dtype.kind != "f":
+            steps.append(errors.mean())
+        elif is_quantized:
+            steps.append(127 * errors.mean() / largest)
+        else:
+            shares.append(errors.max() / largest)
+    if not np.max(steps) <= _MEAN_STEPS:
+        return f"{WRONG}: off by {np.max(steps):.1f} steps on average"
+    if np.max(shares) <= _CLOSE:
+        return ""
+    remark = f"off by {np.max(shares):.1e} of the largest"
+    return remark if np.max(shares) <= _FAR else f"{WRONG}: {remark}"
 
 
 def _seconds(runs: Sequence[Callable[[], object]], threads: int) -> list[float]:

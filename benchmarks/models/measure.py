@@ -94,7 +94,7 @@ def _timed(subject: host.Subject, options: Options) -> Measured:
     costs = {name: 1e6 * x.cost for name, x in results.items() if x.cost is not None}
 
     ops = {node.name: node.op for node in module.op.graph().nodes}
-    if options.layers or subject.is_quantized or own not in costs:
+    if options.layers or subject.is_quantized or results[own].reason:
         alone = {run.node.op: (run.module, run.inputs) for run in _checked_layers(module)}
     else:
         fallbacks = {op for op in ops.values() if isinstance(op, Fallback)}
