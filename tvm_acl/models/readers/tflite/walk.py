@@ -28,6 +28,8 @@ class Walk:
         self.emit, self.subgraphs = emit, subgraphs
         self.refusals, self.variables = Refusals(), Variables(emit, subgraphs)
         self.room = MAX_REPEATED + sum(len(graph.operators) + 1 for graph in subgraphs)
+        self.refused: set[Subgraph] = set()
+        """Their nodes are listed once, however often they are called."""
         self._constants: dict[Tensor, Array] = {}
 
     def main(self, graph: Subgraph, inputs: Sequence[Value]) -> list[Value]:
@@ -100,7 +102,7 @@ class _Scope:
         require(len(arguments) == len(graph.inputs), f"subgraph {number} takes other inputs")
         for tensor, argument in zip(graph.inputs, arguments, strict=True):
             _check_type(tensor, argument)
-        if walk.room < 0:
+        if walk.room < 0 or graph in walk.refused:
             raise _AlreadyRefused
         walk.room -= len(graph.operators) + 1
         require(walk.room >= 0, f"calls and loops repeat more than {MAX_REPEATED} operators")
@@ -109,6 +111,7 @@ class _Scope:
         inner.run(graph, arguments)
         self.emit.label = label
         if len(walk.refusals) > refused:
+            walk.refused.add(graph)
             raise _AlreadyRefused
         return list(map(inner.get, graph.outputs))
 

@@ -102,8 +102,27 @@ def bidirectional_lstm(d):
     d.apply(inputs, results, "BidirectionalSequenceLSTM", mergeOutputs=merge, **fields, **clips(d))
 
 
-@case("SVDF", "float32 hybrid")
+def svdf_in_integers(d):
+    """The state, and the weights over time, have 16 bits."""
+    batch, depth, units, rank, memory = d.sizes(5, 1, 3)
+    over_time = d.constant([units * rank, memory], "q16", scale=2e-5)
+    state = d.empty([batch, memory * units * rank], "q16")
+    d.graph.tensors[state].isVariable = True
+    weights = matrix(d, units * rank, depth), over_time, d.bias(units, state, over_time)
+    d.apply(
+        [d.given([batch, depth]), *weights, state],
+        None,
+        "SVDF",
+        rank=rank,
+        fusedActivationFunction=1,
+    )
+
+
+@case("SVDF", "float32 hybrid q8")
 def svdf(d):
+    if d.dtype == "q8":
+        svdf_in_integers(d)
+        return
     batch, depth, units, rank, memory = d.sizes(5, 1, 3)
     weights = matrix(d, units * rank, depth), matrix(d, units * rank, memory)
     state = d.variable([batch, memory * units * rank])

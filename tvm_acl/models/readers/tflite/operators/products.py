@@ -39,9 +39,11 @@ def weights_of(node: Node, position: int, data: int = 0) -> Value:
     return cast(emit, emit(R.multiply, cast(emit, weights, "float32"), scales), dtype)
 
 
-def _bias(node: Node, position: int, data: int = 0, channels: int = 0) -> Value | None:
+def bias_of(
+    node: Node, position: int, data: int = 0, weights: int = 1, channels: int = 0
+) -> Value | None:
     """An integer bias has the scale of the sums. `channels` is an axis of the weights."""
-    of_data, of_weights = (meaning_of(node.tensor(x)) for x in (data, 1))
+    of_data, of_weights = (meaning_of(node.tensor(x)) for x in (data, weights))
     require(
         not of_weights or of_weights.whole or of_weights.axis == channels,
         f"its weights are scaled along another axis than {channels}",
@@ -90,7 +92,7 @@ _TO_IOHW = {"TRANSPOSE_CONV": (3, 0, 1, 2), "CONV_3D_TRANSPOSE": (4, 3, 0, 1, 2)
 def convolution(node: Node) -> Value:
     """The shapes decide the groups, and a depthwise one's multiplier, whatever its option says."""
     order = _TO_OHWI[node.kind]
-    x, weights, bias = node.floats(0), _filters(node, order), _bias(node, 2, channels=order[0])
+    x, weights, bias = node.floats(0), _filters(node, order), bias_of(node, 2, channels=order[0])
     channels, *kernel, depth = shape_of(weights)
     window = window_over(node, sliding.image_of(x, channels_last=True), kernel)
     groups, rest = divmod(shape_of(x)[-1], depth)
@@ -105,7 +107,7 @@ def transposed_convolution(node: Node) -> Value:
     """It crops what the convolution from its result to its input would pad."""
     order = _TO_IOHW[node.kind]
     x, weights = node.floats(2), _filters(node, order, data=2)
-    bias = _bias(node, 3, data=2, channels=order[1])
+    bias = bias_of(node, 3, data=2, channels=order[1])
     batch, *wanted, channels = node.integers(0, "output shape")
     require(
         (batch, channels) == (shape_of(x)[0], shape_of(weights)[1]) and min(wanted) > 0,
@@ -127,7 +129,7 @@ def fully_connected(node: Node) -> Value:
     require(rank_of(weights) == 2, f"its weights are {spelled(weights)}, not a matrix")
     if not node.option("keep_num_dims"):
         x = movement.reshape(node.emit, x, (-1, shape_of(weights)[1]))
-    return node.result(node.activated(linear(node.emit, x, weights, _bias(node, 2))))
+    return node.result(node.activated(linear(node.emit, x, weights, bias_of(node, 2))))
 
 
 @reads("BATCH_MATMUL")

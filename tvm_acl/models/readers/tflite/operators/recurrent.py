@@ -18,12 +18,12 @@ from tvm_acl.models.readers.common.recurrent import (
 )
 from tvm_acl.models.readers.common.reductions import layer_norm, reduce
 from tvm_acl.models.readers.tflite.node import Node
-from tvm_acl.models.readers.tflite.operators.products import weights_of
+from tvm_acl.models.readers.tflite.operators.products import bias_of, weights_of
+from tvm_acl.models.readers.tflite.quantization import dequantized, meaning_of, quantized
 from tvm_acl.models.readers.tflite.table import reads
 from tvm_acl.models.readers.values import Value, rank_of, shape_of
 
-_TYPES = "F32 or hybrid."
-_STEPS = f"{_TYPES} At most {MAX_STEPS} steps, and no auxiliary input."
+_STEPS = f"F32 or hybrid. At most {MAX_STEPS} steps, and no auxiliary input."
 _LSTM = f"{_STEPS} Not the basic kernel, diagonal recurrent weights, or peepholes with layer norm."
 _EPSILON = 1e-8
 
@@ -58,21 +58,23 @@ def bidirectional_lstm(node: Node) -> list[Value]:
     return _both(node, forward, _lstm_layer(node, 1 + _COUNT, states + 2, Gates(), reverse=True))
 
 
-@reads("SVDF", limits=_TYPES)
+@reads("SVDF")
 def svdf(node: Node) -> Value:
     """Each filter remembers its last few features, and `rank` filters add up to each output."""
-    emit, x, over_time = node.emit, _input(node), weights_of(node, 2)
+    emit, x, over_time, state = node.emit, node.floats(0), weights_of(node, 2), node.tensor(4)
     features = movement.expand_dims(emit, linear(emit, x, weights_of(node, 1)), [-1])
     batch, (filters, length), rank = shape_of(x)[0], shape_of(over_time), node.option("rank")
     require(rank > 0 and filters % rank == 0, f"rank={rank} does not divide its {filters} filters")
-    memory = movement.reshape(emit, node.floats(4), (batch, filters, length))
-    memory = movement.concat(
-        emit, [movement.sliced(emit, memory, {2: slice(1, None)}), features], 2
-    )
+    memory = movement.reshape(emit, node.stored(4), (batch, filters, length))
+    older = movement.sliced(emit, memory, {2: slice(1, None)})
+    memory = movement.concat(emit, [older, quantized(emit, features, state, meaning_of(state))], 2)
     _keep(node, 4, memory)
-    terms = movement.reshape(emit, emit(R.multiply, memory, over_time), (batch, -1, rank * length))
-    sums = reduce(emit, terms, "sum", [-1])
-    return node.activated(emit(R.add, sums, node.floats(3)) if node.has(3) else sums, True)
+    terms = emit(R.multiply, dequantized(emit, memory, meaning_of(state)), over_time)
+    sums = reduce(emit, movement.reshape(emit, terms, (batch, -1, rank * length)), "sum", [-1])
+    if (bias := bias_of(node, 3, data=4, weights=2)) is not None:
+        sums = emit(R.add, sums, bias)
+    # In integers, LiteRT demands a fused RELU and then does not apply it.
+    return node.result(sums) if meaning_of(node.output) else node.activated(sums, True)
 
 
 def _simple_layer(node: Node, first: int, reverse: bool = False) -> Value:
