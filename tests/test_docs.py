@@ -1,6 +1,7 @@
 """Each page's Python runs, block after block, in an empty folder."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -37,3 +38,8 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+
+
+def test_the_supported_operators_are_those_of_the_readers():
+    script = runpy.run_path(str(ROOT / "scripts/supported_operators.py"))
+    assert script["PAGE"].read_text() == script["page"](), "run scripts/supported_operators.py"

@@ -11,9 +11,13 @@ import onnx
 import pytest
 from tvm import relax
 
+from benchmarks.models.tflite_writer import TfliteWriter
 from tests.models.networks import Onnx, classifier
+from tvm_acl import TensorInfo
 from tvm_acl.models.peers.distance import distance
 from tvm_acl.models.readers import onnx as onnx_reader
+from tvm_acl.models.readers.tflite.operators import TABLE as TFLITE
+from tvm_acl.models.readers.tflite.variables import Variables
 from tvm_acl.models.rewrite import canonical
 
 
@@ -150,12 +154,26 @@ def test_scalars_booleans_and_external_weights(cli, monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["qasymm8_signed", pytest.param("f32", marks=pytest.mark.sweep)])
 def test_a_wrong_tflite_converter(cli, monkeypatch, dtype):
-    from tvm_acl.models.readers.tflite.operators import TABLE
-
     path = write("net.tflite", classifier(dtype))
-    plant(monkeypatch, TABLE, "ADD", lambda node, y: node.emit(relax.op.flip, y, axis=1))
+    plant(monkeypatch, TFLITE, "ADD", lambda node, y: node.emit(relax.op.flip, y, axis=1))
     peer = failed(cli("run", path, "--check", "--json"))
     assert (peer["runtime"], peer["tensor"]) == ("LiteRT", "tensor_7")  # the sum
+
+
+def test_litert_runs_the_chosen_signature_and_keeps_its_state(cli, monkeypatch):
+    first, info = TfliteWriter(), TensorInfo((1, 4), "f32")
+    first.graph.outputs = [first.node("ABS", [first.input("x", info)], info)]
+    net, weights = TfliteWriter(first), np.linspace(-1, 1, 16, dtype="f4").reshape(4, 4)
+    x, hidden = net.input("x", info), net.tensor(info)
+    net.graph.tensors[hidden].isVariable = True
+    y = net.node("RNN", [x, weights, weights.T, weights[3], hidden], info, "RNN")
+    net.sign("step", {"sample": x}, {"result": y})
+    command = "run", write("net.tflite", net.finish({"y": y})), "--signature", "step", "--check"
+    assert cli(*command, "--json").json[0]["peer"]["agrees"]
+
+    monkeypatch.setattr(Variables, "write", lambda *_: None)
+    peer = failed(cli(*command, "--json"))
+    assert peer["tensor"] == "y" and "in call 2" in peer["message"]
 
 
 @pytest.mark.sweep

@@ -1,18 +1,14 @@
 """The part of `run --check` that holds a model against its format's own runtime."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from rich.text import Text
 
 from tvm_acl.cli import npz, output
 from tvm_acl.models.formats import format_of
-
-if TYPE_CHECKING:
-    from tvm_acl.compiler.module import Module
-    from tvm_acl.devices.device import Device
 
 
 class PeerReport(TypedDict):
@@ -33,18 +29,17 @@ def hold_against_peer(
     shapes: Mapping[str, Sequence[int]],
     signature: str | None,
     fast_math: bool,
-    module: "Module",
-    device: "Device",
     inputs: npz.Arrays,
+    calls: Iterable[npz.Arrays],
 ) -> PeerReport:
+    """`calls` has the outputs of each call on these inputs, from fresh state."""
     from tvm_acl.models.load import read_model
     from tvm_acl.models.peers.runtime import Unanswered
     from tvm_acl.models.peers.verdict import Trial
-    from tvm_acl.models.stepwise import checked_calls
 
     kind = format_of(path)
     assert kind is not None
-    results = [list(x.values()) for x in checked_calls(module, device, inputs)]
+    results = [list(x.values()) for x in calls]
     imported = read_model(path, shapes, signature)
     trial = Trial(kind.runtime, path, signature, imported, fast_math, inputs, len(results))
     try:
@@ -60,7 +55,7 @@ def hold_against_peer(
             "tensor": None,
             "message": f"not checked against {kind.runtime.name}: {reason}",
         }
-    agreement = f"each of {layers} tensors agrees on the same input" if layers else ""
+    agreement = f"each layer agrees with {kind.runtime.name} on the same input" if layers else ""
     return {
         "runtime": kind.runtime.name,
         "version": version,

@@ -99,7 +99,8 @@ def run(
                 peer = None
                 if check and op.name == "model":
                     reading = options.choose_shapes(shape), signature, not no_fast_math
-                    peer = hold_against_peer(file, *reading, module, opened, arrays)
+                    calls = _calls(module, opened, arrays) if op.graph().state else [results]
+                    peer = hold_against_peer(file, *reading, arrays, calls)
                     wrong = wrong or (peer["message"] if peer["agrees"] is False else None)
                 layers = [_cost(x, emulated=seconds is None) for x in runs] if profile else None
             if outputs:
@@ -140,6 +141,12 @@ def _call(
     emulated = isinstance(loaded, StagedExecutable) and loaded._memory.emulated
     seconds = None if emulated else loaded.time(*inputs).median
     return results if isinstance(results, dict) else dict.fromkeys(module.outputs, results), seconds
+
+
+def _calls(module: "Module", device: "Device", arrays: npz.Arrays) -> list[npz.Arrays]:
+    from tvm_acl.models.stepwise import checked_calls
+
+    return list(checked_calls(module, device, arrays))
 
 
 def _run_layers(module: "Module", device: "Device", arrays: npz.Arrays) -> "list[LayerRun]":

@@ -84,9 +84,9 @@ def first_mismatch(runs: Sequence[LayerRun], outputs: Mapping[str, np.ndarray]) 
 def checked_calls(
     module: Module, device: Device, inputs: Mapping[str, np.ndarray]
 ) -> Iterator[dict[str, np.ndarray]]:
-    """The outputs of one call, or for a model with state, of several from fresh state."""
+    """The outputs of a few calls, from fresh state."""
     whole, arrays = device.load(module), [inputs[name] for name in module.inputs]
-    for _ in range(_CHECKED_CALLS if module.op.graph().state else 1):
+    for _ in range(_CHECKED_CALLS):
         found = whole(*arrays)
         yield found if isinstance(found, dict) else dict.fromkeys(module.outputs, found)
 
