@@ -22,7 +22,7 @@ from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
-from tvm_acl.ops.arithmetic.activated import Activated, real
+from tvm_acl.ops.arithmetic.activated import Activated, real, stored
 from tvm_acl.ops.arithmetic.primitives import at_least, kept_difference, kept_sum
 from tvm_acl.ops.blocks import Blocks
 from tvm_acl.ops.indexing import Element, Expr, at, stage
@@ -43,6 +43,8 @@ class NormalizationBlocks(Blocks):
     squares: str
     scale: str
     shift: str
+    wide_gamma: str
+    wide_beta: str
     result: str
 
 
@@ -170,12 +172,19 @@ class Normalization(Activated, SingleKernel):
         sets = _Sets(rows, self.rows_in_a_set, Fold(vectors.widths(rows), SUM_DEPTH))
         normal = self._standardized(sets, x) if self.centres else self._scaled(sets, x)
 
+        parameters = {
+            key: _widened(block, tensors[key])
+            for key, block in (("gamma", BLOCKS.wide_gamma), ("beta", BLOCKS.wide_beta))
+            if key in tensors
+        }
+
         def element(*place: Expr) -> Expr:
             value, indices = normal(*place), self._indices(rows, *place)
-            for key, join in (("gamma", operator.mul), ("beta", operator.add)):
-                if key in tensors:
-                    parameter = at(tensors[key], *(indices[axis] for axis in self.parameter_axes))
-                    value = join(value, parameter.astype("float32"))
+            own = [indices[axis] for axis in self.parameter_axes]
+            for key, parameter in parameters.items():
+                value = value * at(parameter, *own) if key == "gamma" else value + at(parameter, *own)
+            if not self.epilogue.steps:  # `finished` would divide by the scale, which is slow
+                return stored(value, self.dst)
             return self.finished(value, tensors, indices)
 
         result = rows.each_element(BLOCKS.result, element)
@@ -226,6 +235,14 @@ class Normalization(Activated, SingleKernel):
             return rows.place(*indices)
         *batch, channel, y, x = indices
         return rows.place(*batch, channel // self._group_size, channel % self._group_size, y, x)
+
+
+def _widened(name: str, parameter: te.Tensor) -> te.Tensor:
+    """Once, and not for each row."""
+    if parameter.dtype == "float32":
+        return parameter
+    shape = [int(size) for size in parameter.shape]
+    return stage(name, shape, lambda *indices: parameter(*indices).astype("float32"))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ the whole tensor. So are groups of interleaved channels, whose sums meet between
 
 from tvm import s_tir
 
+from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.target import Target
 from tvm_acl.ops.rowwise.normalization import BLOCKS, Normalization, NormalizationBlocks
 from tvm_acl.ops.rowwise.softmax_rows import Vectors
@@ -28,7 +29,7 @@ def schedule_normalization(
     passes, blocks = knobs.passes(sch, op.rows, _lanes(target)), NormalizationBlocks.within(sch.mod)
     staged = knobs.staged or op.rows_in_a_set > 1
     fits = not staged and op.rows.length * knobs.rows <= _MOST_WIDENED
-    widened = fits and op.src.dtype.is_quantized
+    widened = fits and op.src.dtype is not DataType.F32
     if not widened:
         sch.compute_inline(blocks.x)
     sch.reverse_compute_inline("dst")
@@ -41,6 +42,8 @@ def schedule_normalization(
     if widened:
         pack(sch, blocks.x, tile)
         passes.elementwise(blocks.x, knobs.unroll)
+    for block in filter(None, (blocks.wide_gamma, blocks.wide_beta)):
+        passes.vectors(sch.get_loops(block)[-1], 1)
 
 
 def _write_result(passes: Passes, op: Normalization, staged: bool) -> None:
