@@ -28,6 +28,8 @@ _PARAMETERS = {
     "depthwise_convolution": ("stride", "pad", "dilation", "depth_multiplier"),
     "pooling": ("kernel", "stride", "pad", "exclude_padding"),
     "softmax": ("beta", "axis", "log"),
+    "normalization": ("axis", "groups", "epsilon"),
+    "reduce": ("axis",),
     "space_to_batch": ("block", "pad"),
     "batch_to_space": ("block", "crop"),
     "add": (),
@@ -57,6 +59,7 @@ class Parameters(TypedDict, total=False):
     exclude_padding: bool
     axis: int
     log: bool
+    epsilon: float
     block: list[int]
     crop: list[int]
     transposed: int
@@ -126,6 +129,9 @@ class Layer:
             parameters["average"] = workload["kind"] == "avg"
         if op.name == "softmax":
             parameters["axis"] %= len(op.dst.shape)
+        if op.name in ("normalization", "reduce"):
+            layer = cls(workload["kind"], tensors, parameters, op.inputs["src"].layout or "NCHW")
+            return _as_rows(layer, workload["axis"]) if "axis" in workload else _as_images(layer)
         layout = op.inputs["src"].layout if op.name in IMAGE_OPERATORS else None
         return _with_fixed_ranks(cls(op.name, tensors, parameters, layout or "NCHW"))
 
@@ -208,12 +214,28 @@ def _clamp(op: Operation | Sequential) -> list[float]:
     return full if bounds is None else np.clip(bounds, full[0], full[1]).tolist()
 
 
+def _as_images(layer: Layer) -> Layer:
+    images = {n: layer[n].data.reshape(-1, *layer[n].shape[-3:]) for n in ("src", "dst")}
+    return layer.with_data(**images)
+
+
+def _as_rows(layer: Layer, axes: list[int]) -> Layer:
+    """With the axes before, along and after the rows each as one. The last is left out if 1."""
+    if axes[-1] - axes[0] >= len(axes):
+        raise Unsupported("the benchmark gives its peers only adjacent axes")
+    shape = layer["src"].shape
+    before, after = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
+    rows = (before, -1, after) if after > 1 else (before, -1)
+    data = {
+        n: x.data.reshape(rows if n in ("src", "dst") else -1) for n, x in layer.tensors.items()
+    }
+    return dataclasses.replace(layer.with_data(**data).with_parameters(axis=1), layout="NCHW")
+
+
 def _with_fixed_ranks(layer: Layer) -> Layer:
     data = {name: tensor.data for name, tensor in layer.tensors.items()}
     if layer.kind in IMAGE_OPERATORS:
-        return layer.with_data(
-            **{n: data[n].reshape(-1, *data[n].shape[-3:]) for n in ("src", "dst")}
-        )
+        return _as_images(layer)
     if layer.kind == "fully_connected":
         n, k = data["weights"].shape
         return layer.with_data(src=data["src"].reshape(-1, k), dst=data["dst"].reshape(-1, n))

@@ -15,6 +15,12 @@ from tvm_acl.core.dtypes import DataType
 
 _OPSET = 17
 _MICROSOFT = "com.microsoft"
+_REDUCTIONS = {
+    **{kind: f"Reduce{kind.title()}" for kind in ("sum", "mean", "max", "min", "prod")},
+    "sum_square": "ReduceSumSquare",
+    "argmax": "ArgMax",
+    "argmin": "ArgMin",
+}
 
 
 def variants(layer: Layer) -> list[Layer]:
@@ -33,6 +39,8 @@ def variants(layer: Layer) -> list[Layer]:
             .with_data(weights=weights)
             .with_parameters(groups=groups)
         )
+    if layer.kind in ("group", "instance"):
+        layer = _in_layout(layer, "NCHW")
     if layer.kind in ("gemm_convolution", "pooling"):
         layer = _in_layout(layer, "NCHW" if layer["dst"].dtype.is_float else "NHWC")
     # x86 multiplies unsigned by signed. Without VNNI that saturates, and all unsigned is next best.
@@ -90,6 +98,19 @@ class _Graph:
         tensor = self.layer[name]
         scales = np.array(tensor.scales or 1, np.float32).squeeze()
         return name, scales, np.full(scales.shape, tensor.zero_point, tensor.data.dtype)
+
+    def real(self, name: str) -> str:
+        is_float = self.layer[name].dtype.is_float
+        return name if is_float else self.add("DequantizeLinear", *self.quantized(name))
+
+    def stored(self, result: str) -> str:
+        """As `dst` holds it."""
+        dst = self.layer["dst"]
+        if dst.dtype.is_quantized:
+            return self.add("QuantizeLinear", result, *self.quantized("dst")[1:])
+        if dst.dtype is self.layer["src"].dtype:
+            return result
+        return self.add("Cast", result, to=helper.np_dtype_to_tensor_dtype(dst.data.dtype))
 
     def scalar(self, value: float) -> np.ndarray:
         return np.array(value, self.layer["dst"].data.dtype)
@@ -213,6 +234,48 @@ def _softmax(graph: _Graph, layer: Layer) -> str:
     return graph.add("QLinearSoftmax", *operands, domain=_MICROSOFT, axis=axis, opset=13)
 
 
+def _normalization(graph: _Graph, layer: Layer) -> str:
+    """Groups are reshaped and normalized as instances, as PyTorch's exporter has it."""
+    x, shape, epsilon = graph.real("src"), layer["src"].shape, layer.parameters["epsilon"]
+    dtype = np.float16 if layer["src"].dtype is DataType.F16 else np.float32
+    gamma, beta = (
+        name if name in layer.tensors else np.full(shape[1], default, dtype)
+        for name, default in (("gamma", 1), ("beta", 0))
+    )
+    if layer.kind == "instance":
+        return graph.stored(graph.add("InstanceNormalization", x, gamma, beta, epsilon=epsilon))
+    if layer.kind == "layer" and len(shape) == 2:
+        return graph.stored(graph.add("LayerNormalization", x, gamma, beta, epsilon=epsilon))
+    rest = {"gamma": "Mul", "beta": "Add"}
+    if layer.kind == "group":
+        groups = layer.parameters["groups"]
+        plain, x = (
+            (np.ones(groups, dtype), np.zeros(groups, dtype)),
+            graph.add("Reshape", x, [0, groups, -1]),
+        )
+        x = graph.add(
+            "Reshape", graph.add("InstanceNormalization", x, *plain, epsilon=epsilon), shape
+        )
+    elif layer.kind == "l2":
+        x = graph.add("LpNormalization", x, axis=1)
+    elif len(shape) == 2:
+        x = graph.add("SimplifiedLayerNormalization", x, gamma, epsilon=epsilon)
+        del rest["gamma"]
+    else:
+        raise Unsupported("it normalizes only the last axes")
+    for name in (name for name in rest if name in layer.tensors):
+        x = graph.add(rest[name], x, graph.add("Reshape", name, [-1, *[1] * (len(shape) - 2)]))
+    return graph.stored(x)
+
+
+def _reduction(graph: _Graph, layer: Layer) -> str:
+    x, name = graph.real("src"), _REDUCTIONS[layer.kind]
+    if layer.kind == "sum":
+        return graph.stored(graph.add(name, x, [1]))
+    over = {"axis": 1} if layer.kind.startswith("arg") else {"axes": [1]}
+    return graph.stored(graph.add(name, x, **over))
+
+
 def _regrouped(graph: _Graph, src: str, before: str, after: str, sizes: dict[str, int]) -> str:
     """Move the data from one order of axes to another. Y and X count within a block."""
     before, after = (_placed(order, graph.layer.layout) for order in (before, after))
@@ -264,6 +327,8 @@ _DEFINITIONS: dict[str, Callable[[_Graph, Layer], str]] = {
     "pooling": _pooling,
     "add": _add,
     "softmax": _softmax,
+    **dict.fromkeys(("layer", "rms", "l2", "group", "instance"), _normalization),
+    **dict.fromkeys(_REDUCTIONS, _reduction),
     "space_to_batch": _space_to_batch,
     "batch_to_space": _batch_to_space,
 }

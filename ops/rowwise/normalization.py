@@ -182,7 +182,9 @@ class Normalization(Activated, SingleKernel):
             value, indices = normal(*place), self._indices(rows, *place)
             own = [indices[axis] for axis in self.parameter_axes]
             for key, parameter in parameters.items():
-                value = value * at(parameter, *own) if key == "gamma" else value + at(parameter, *own)
+                value = (
+                    value * at(parameter, *own) if key == "gamma" else value + at(parameter, *own)
+                )
             if not self.epilogue.steps:  # `finished` would divide by the scale, which is slow
                 return stored(value, self.dst)
             return self.finished(value, tensors, indices)

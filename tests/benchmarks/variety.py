@@ -149,6 +149,13 @@ CASES = [
     case("softmax", "softmax", BOTH, src=A, beta=2.0),
     case("softmax-u8", "softmax", BOTH, src=tensor(U8, 5, 40), beta=0.5),
     case("softmax-s8", "softmax", ACL, src=tensor(S8, 5, 12)),
+    case("layer-norm", "normalization", ACL, src=A),
+    case("rms-norm", "normalization", set(), src=A, gamma=tensor(F32, 12), kind="rms"),
+    case("group-norm", "normalization", set(), src=NHWC[F32], beta=BIAS, kind="group", groups=2),
+    case("instance-norm", "normalization", ACL, src=NCHW, kind="instance"),
+    case("l2-norm", "normalization", ACL, src=A, kind="l2"),
+    case("mean", "reduce", BOTH, src=NCHW, kind="mean", axis=[1, 2]),
+    case("argmax", "reduce", ACL, src=A, kind="argmax", axis=1),
     case("log-softmax", "softmax", ACL, src=A, axis=0, log=True),
     case(
         "to-batch",
