@@ -49,6 +49,15 @@ _CACHES = {
     "neoverse-v1": Caches(64 * KIB, 1024 * KIB),
     "neoverse-v2": Caches(64 * KIB, 1024 * KIB),
 }
+_X86_CACHES = {
+    **dict.fromkeys(
+        ("skylake-avx512", "cascadelake", "cooperlake", "icelake-server", "znver4", "znver5"),
+        Caches(32 * KIB, 1024 * KIB),
+    ),
+    **dict.fromkeys(
+        ("sapphirerapids", "emeraldrapids", "graniterapids"), Caches(48 * KIB, 2048 * KIB)
+    ),
+}
 
 
 class Gpu(NamedTuple):
@@ -113,7 +122,7 @@ class Target:
 
     @property
     def caches(self) -> Caches:
-        return _CACHES.get(self.cpu, Caches(32 * KIB, 512 * KIB))
+        return (_CACHES | _X86_CACHES).get(self.cpu, Caches(32 * KIB, 512 * KIB))
 
     @property
     def runs_here(self) -> bool:

@@ -28,6 +28,7 @@ from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction, intrinsic
 from tvm_acl.schedules.cpu.matmul import product_knobs
 from tvm_acl.schedules.cpu.matmul.packing import needs_shuffles, shuffle_rhs
+from tvm_acl.schedules.cpu.matmul.prefetching import prefetch_next_block
 from tvm_acl.schedules.cpu.matmul.product_knobs import ProductKnobs
 from tvm_acl.schedules.schedule import Schedule
 from tvm_acl.schedules.steps import Block, Loop, extent, pack, vectorize_tile
@@ -83,7 +84,7 @@ def schedule_core(
     rhs_home = column_block
     if tiling.depth_block:
         first_block, rhs_home, panel, tile = _add_up_blocks(sch, blocks, rows, tiling)
-    segment, step, unit = _sum_in_registers(sch, blocks, isa, tile, tiling, knobs.unroll)
+    segment, depth, step, unit = _sum_in_registers(sch, blocks, isa, tile, tiling, knobs.unroll)
     if knobs.pack_lhs and not isa.by_lane:
         _copy_lhs_rows(sch, blocks, panel, isa.lanes(tiling.lhs_type))
     else:
@@ -106,6 +107,9 @@ def schedule_core(
     _use_instruction(sch, blocks, instruction, segment)
     if tiling.depth_block:
         sch.decompose_reduction(blocks.total, first_block)
+    if ahead and knobs.prefetch:
+        panels = extent(sch, tile) * tiling.columns // tiling.packing.columns
+        prefetch_next_block(sch, blocks.rhs, panels, batch, column_block, depth)
     if shuffled:
         shuffle_rhs(sch, blocks.rhs, isa, tiling, rhs_transposed)
 
@@ -150,7 +154,7 @@ def _add_up_blocks(
 def _sum_in_registers(
     sch: s_tir.Schedule, blocks: ProductBlocks, isa: Isa, tile: Loop, tiling: Tiling, unroll: int
 ) -> list[Loop]:
-    """Put the depth outside the tile. Returns the first reduction loop, the step and the unit."""
+    """Put the depth outside the tile. Returns the first reduction loop, and the depth's three."""
     if tiling.along_depth:
         *_, i, j, r, c, d, segment, u = pack(sch, blocks.product, tile)
     elif tiling.depth_block:
@@ -167,7 +171,7 @@ def _sum_in_registers(
     sch.reorder(*segments, depth, step, unit, *held_last, r, c, d)
     for loop in (step, unit, i, j):
         sch.unroll(loop)
-    return [(*segments, depth)[0], step, unit]
+    return [(*segments, depth)[0], depth, step, unit]
 
 
 def _use_instruction(

@@ -32,6 +32,8 @@ _FAR_BYTES = 10
 _SUMMING = 6
 """The issue slots that widen a vector of bytes, and add it to 32-bit sums."""
 _FEW_ROWS = 8
+_WAITING_ROWS = 1024
+"""With more, the wait for the weights is a negligible share of the time."""
 
 PackRhs = Literal["ahead", "by_block", "never"]
 Shared = Literal["rows", "columns", "batches"]
@@ -56,6 +58,8 @@ class ProductKnobs:
     parallel: Shared = field(metadata=UNMODELLED)
     panel: int = field(default=0, kw_only=True)
     """The columns in a panel of a right operand that is packed ahead. 0 is the tile's."""
+    prefetch: bool = field(default=False, kw_only=True, metadata=UNMODELLED)
+    """Bring the next block of a right operand that is packed ahead into L2."""
 
 
 def operands(op: ProductOperator) -> tuple[TensorInfo, TensorInfo]:
@@ -140,6 +144,7 @@ def knob_space(job: Job[ProductOperator]) -> Space:
         "block_columns": [n for n in (width // 2, width * 2) if 16 <= n < job.op.extents.columns],
         "block_depth": [0, 256, 512] if job.op.extents.depth > 512 else [],
         "pack_rhs": [] if default.pack_rhs == "ahead" else ["by_block", "never"],
+        "prefetch": [False, True] if default.pack_rhs == "ahead" else [],
         "parallel": ["rows", "columns"] if job.threads > 1 else [],
     }
     space = {name: dict.fromkeys([getattr(default, name), *more]) for name, more in options.items()}
@@ -172,12 +177,14 @@ def _costed_tiles(
     """With the work on a variable right operand: packing it, and summing its columns."""
     isa, extents = isa_of(job.target), job.op.extents
     step = step_of(isa, instruction, extents)
-    tiles = ranked_tiles(isa, instruction, extents, step)
+    streamed = _rhs_bytes(extents, instruction) > job.target.caches.l1
+    tiles = ranked_tiles(isa, instruction, extents, step, streamed)
     if _fixed_rhs(job):
         return tiles
     vectors = extents.columns * extents.terms / isa.lanes(instruction.rhs_type)
     if _sums_columns(job.op, instruction):
-        taller = ranked_tiles(isa, instruction, extents._replace(rows=extents.rows + 1), step)
+        with_zeros = extents._replace(rows=extents.rows + 1)
+        taller = ranked_tiles(isa, instruction, with_zeros, step, streamed)
         tiles = [(cost + vectors * _SUMMING, x) for cost, x in tiles if x[0] <= extents.rows]
         tiles += [(cost, x) for cost, x in taller if x[0] > extents.rows]
     zips = 2 if transposed(job.op).rhs else math.log2(instruction.unit.depth)
@@ -215,7 +222,12 @@ def _recoding_cost(op: ProductOperator, instruction: Instruction) -> float:
 
 def _fetching_cost(extents: Extents, instruction: Instruction) -> float:
     """In issue slots: bringing the right operand from far away, once."""
-    return extents.columns * extents.terms * np.dtype(instruction.rhs_type).itemsize / _FAR_BYTES
+    return _rhs_bytes(extents, instruction) / _FAR_BYTES
+
+
+def _rhs_bytes(extents: Extents, instruction: Instruction) -> int:
+    """Of one batch, packed."""
+    return extents.columns * extents.terms * np.dtype(instruction.rhs_type).itemsize
 
 
 def _around(
@@ -234,9 +246,17 @@ def _around(
 
     # A panel of the left operand stays in L1 while a block of the right one streams from L2.
     fits = extents.terms * rows * size <= l1 and extents.terms * columns * size <= l2 // 4
+    if not isa.by_lane:  # scalars are taken so slowly that they may come from L2 too
+        fits = extents.terms * columns * size <= l2 // 2
     block_depth = 0 if fits or row_tiles == 1 or instruction.along_depth else l1 // (16 * size) // 2
     held = min(block_depth, extents.depth) or extents.terms
-    tiles_in_l2 = max(1, l2 // 2 // (held * columns * size))
+    prefetch = (
+        pack_rhs == "ahead"
+        and not isa.by_lane
+        and extents.rows <= _WAITING_ROWS
+        and extents.batches * _rhs_bytes(extents, instruction) > l1
+    )
+    tiles_in_l2 = max(1, l2 // (8 if prefetch else 2) // (held * columns * size))
     block_rows = 0
     if block_depth:
         block_rows = _even_block(row_tiles, 512 // rows, job.threads) * rows
@@ -267,6 +287,7 @@ def _around(
         block_rows,
         pack_rhs,
         parallel,
+        prefetch=prefetch,
     )
 
 

@@ -7,10 +7,14 @@ from tvm_acl.ops.matmul.layout import Extents
 from tvm_acl.schedules.cpu.isa import Isa
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
 
+LINE_BYTES = 64
+"""Of a cache."""
 _LATENCY = 10
 """The independent sums that keep the multipliers busy."""
 _LOAD = 0.1
 """Loads have pipes of their own, but they still take some of the front end, and of the cache."""
+_STREAMING = 0.25
+"""Where each vector is a whole line, wide tiles near the rate at which L2 delivers them."""
 _UNSHARED = 1.5
 """Along the depth, every load of both operands is a whole vector, and often straddles two lines."""
 _WIDENING = 1.0
@@ -23,18 +27,23 @@ _MOST_ROW_UNITS = 8
 
 
 def ranked_tiles(
-    isa: Isa, instruction: Instruction, extents: Extents, step: int
+    isa: Isa, instruction: Instruction, extents: Extents, step: int, streamed: bool = False
 ) -> list[tuple[float, tuple[int, int]]]:
-    """Every tile that fits the registers, with the cost of the whole product; cheapest first."""
+    """Every tile that fits the registers, with the cost of the whole product; cheapest first.
+
+    streamed: is the right operand too large for L1?
+    """
     unit = instruction.unit
     rows, columns = ceil_div(extents.rows, unit.rows), ceil_div(extents.columns, unit.columns)
     depth = extents.segments * ceil_div(extents.depth, unit.depth)
     widening = instruction.widens_rhs * _WIDENING
+    streaming = _STREAMING if streamed and isa.vector_bytes == LINE_BYTES else 0
 
     def tile_cost(height: int, width: int) -> float:
         loads = (width + height / step) * (_UNSHARED if instruction.along_depth else 1)
         each_row = width * instruction.slots + instruction.row_slots
         busy = max(height * each_row + width * widening, loads, _LATENCY)
+        busy += width * streaming
         return depth * (busy + _LOAD * loads + _LOOP / step) + _TILE + finishing(height, width)
 
     def finishing(height: int, width: int) -> float:

@@ -1,6 +1,7 @@
 """Whatever the knobs, the GEMM core gives the same results."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -42,6 +43,7 @@ def knobs(draw, op, target):
         "block_depth": draw(st.sampled_from([8, 0, 20])),
         "block_rows": draw(st.sampled_from([7, 0, 1])),
         "pack_rhs": draw(st.sampled_from(["ahead", "by_block", "never"])),
+        "prefetch": draw(st.booleans()),
         "parallel": draw(st.sampled_from(["rows", "columns", "batches"])),
     }
 
@@ -52,6 +54,15 @@ def test_any_knobs(harness, kind, data):
     op, target = data.draw(OPERATORS[kind]), acl.Target.parse(data.draw(strategies.targets))
     constants = data.draw(strategies.constants(op))
     harness.check(op, target, None, constants, knobs=data.draw(knobs(op, target)), threads=2)
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-a76"])
+def test_prefetching_past_the_last_weights_is_harmless(harness, target):
+    op = acl.GEMM(acl.TensorInfo((50, 40), "f32"), acl.TensorInfo((40, 200), "f32"))
+    knobs = {"prefetch": True, "block_columns": 64}
+    harness.check(op, target, constants=["b"], knobs=knobs)
+    module = acl.build(op, target, constants={"b": op.b.allocate()}, knobs=knobs)
+    assert re.search(r"\b(prefetcht1|prfm)\b", module.source())
 
 
 @pytest.mark.parametrize(("target", "dtype"), [("host", "f32"), ("cortex-a53", "f16")])
