@@ -9,6 +9,7 @@ import typer
 import tvm_acl
 from tvm_acl.cli import output
 from tvm_acl.cli.build import build
+from tvm_acl.cli.build_progress import showing_builds
 from tvm_acl.cli.cache import cache
 from tvm_acl.cli.doctor import doctor
 from tvm_acl.cli.explain import explain
@@ -26,7 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (run, build, tune, explain, doctor, cache, serve):
-    app.command()(command)
+    app.command()(showing_builds()(command) if command in (run, build, explain) else command)
 
 
 def _show_version(asked: bool) -> None:

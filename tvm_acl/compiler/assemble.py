@@ -2,22 +2,24 @@
 
 import collections
 import dataclasses
+import itertools
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import tvm_ffi
 from tvm import tirx
 
 from tvm_acl.compiler.arena import Lifetime, lay_out
 from tvm_acl.compiler.calls import Call, Memory, in_place
+from tvm_acl.compiler.key import layer_key, stock_operators
 from tvm_acl.compiler.lowering.cpu import FAULT, StepFunction, copy_nest, lower_nest
 from tvm_acl.compiler.lowering.nests import Nest, byte_size, loop_nests, varying
 from tvm_acl.compiler.plan import Plan, Slot, Space, Step, Temporary
+from tvm_acl.compiler.progress import report
 from tvm_acl.compiler.recipe import Choice, Recipe, table_name
+from tvm_acl.compiler.symbols import Symbols
 from tvm_acl.compiler.views import Views
 from tvm_acl.core.errors import require
 from tvm_acl.core.graph import Node, Operation
@@ -35,6 +37,15 @@ class Assembly(NamedTuple):
     """By symbol."""
 
 
+class _Layer(NamedTuple):
+    """What equal nodes share."""
+
+    function: tirx.PrimFunc
+    nests: list[Nest]
+    steps: dict[Hashable, StepFunction]
+    """The nests as they have been lowered, for each way in which their buffers have lain."""
+
+
 def assemble(recipe: Recipe, prefix: str) -> Assembly:
     """Each symbol starts with `prefix`."""
     assembler = _CpuAssembler(recipe, prefix)
@@ -46,18 +57,28 @@ class Assembler(ABC):
     memory. The rest run in `run`, with theirs in scratch memory."""
 
     def __init__(self, recipe: Recipe, prefix: str) -> None:
-        self.recipe, self.prefix = recipe, prefix
-        self.functions: dict[str, tirx.PrimFunc] = {}
+        self.recipe = recipe
         self.prepare: list[Call] = []
         self.run: list[Call] = []
-        self._packings: dict[Hashable, tuple[tirx.PrimFunc, list[Memory]]] = {}
+        self._symbols = Symbols(prefix)
+        self._call_numbers = itertools.count()
+        self._layers: dict[Hashable, _Layer] = {}
+        self._packings: dict[Hashable, list[Memory]] = {}
         chosen = list(zip(recipe.graph.nodes, recipe.choices, strict=True))
         as_given = {node.name for node, choice in chosen if not choice.is_builtin}
         self._views = Views(recipe.graph, recipe.constants, as_given)
-        for node, choice in chosen:
+        are_stock = stock_operators(recipe)
+        for number, (node, choice) in enumerate(chosen):
             for part in self._views.nodes_for(node):
-                self._add(part, choice if part is node else _choice_for(part.op, choice))
+                own = choice if part is node else _choice_for(part.op, choice)
+                self._add(part, own, are_stock[number])
+            report("Scheduling", number + 1, len(chosen))
         self._update_state()
+
+    @property
+    def functions(self) -> dict[str, tirx.PrimFunc]:
+        """By symbol. Several calls may share one."""
+        return {x.symbol: self._symbols.functions[x.symbol] for x in self.prepare + self.run}
 
     @abstractmethod
     def _nests(self, function: tirx.PrimFunc) -> list[Nest]: ...
@@ -79,16 +100,24 @@ class Assembler(ABC):
     def _for_run(self, memory: Memory, dtype: str) -> Memory:
         """What a step of `run` is given, to find what `memory` holds."""
 
-    def _add(self, node: Node, choice: Choice) -> None:
-        function = choice.function
+    def _layer(self, choice: Choice, is_stock: bool, updates_state: bool) -> _Layer:
+        """Equal layers are scheduled once."""
+        key = layer_key(choice, is_stock) or object(), updates_state
+        if key not in self._layers:
+            nests = [nest for nest in self._nests(choice.function) if nest.writes]
+            if updates_state:
+                nests = [part for nest in nests for part in nest.with_copy_apart()]
+            self._layers[key] = _Layer(choice.function, nests, {})
+        return self._layers[key]
+
+    def _add(self, node: Node, choice: Choice, is_stock: bool) -> None:
         tables = [table_name(node, table) for table in node.op.tables()]
         inputs = [node.inputs[key] for key in node.op.inputs]
         names = [*inputs, *tables, *(node.outputs[key] for key in node.op.outputs)]
+        updates_state = any(state.next in names for state in self.recipe.graph.state.values())
+        function, nests, steps = self._layer(choice, is_stock, updates_state)
         require(len(function.params) == len(names), "a schedule must not change the parameters")
         parameters = dict(zip(function.params, names, strict=True))
-        nests = [nest for nest in self._nests(function) if nest.writes]
-        if any(state.next in names for state in self.recipe.graph.state.values()):
-            nests = [part for nest in nests for part in nest.with_copy_apart()]
 
         homes = {
             buffer: self._tensor(name, byte_size(buffer)) for buffer, name in parameters.items()
@@ -112,9 +141,12 @@ class Assembler(ABC):
         padded = {buffer: info for buffer, info in infos.items() if info}
 
         writers = collections.Counter(buffer for nest in nests for buffer in nest.writes)
-        for nest in nests:
+        for number, nest in enumerate(nests):
             at_run = bool(changing.intersection(nest.writes))
-            step = self._lower(nest, padded, homes, at_run)
+            setting = number, at_run, *((padded.get(x), homes[x].start) for x in nest.buffers)
+            if setting not in steps:
+                steps[setting] = self._lower(nest, padded, homes, at_run)
+            step = steps[setting]
             is_packing = all(homes[x].space == "packed" and writers[x] == 1 for x in nest.writes)
             if is_packing and (earlier := self._packed_before(nest, step, homes)):
                 homes |= earlier
@@ -129,30 +161,25 @@ class Assembler(ABC):
     ) -> dict[Buffer, Memory]:
         """Where the nest's results already are, if the same code has met the same constants."""
         operands = tuple(homes[x].size if x in nest.writes else homes[x] for x in nest.buffers)
-        key = tvm_ffi.structural_hash(step.function), operands
-        if key not in self._packings:
-            self._packings[key] = step.function, [homes[x] for x in nest.buffers]
-            return {}
-        function, memories = self._packings[key]
-        is_same = tvm_ffi.structural_equal(function, step.function)
-        return dict(zip(nest.buffers, memories, strict=True)) if is_same else {}
+        key = self._symbol(nest, step), operands
+        if key in self._packings:
+            return dict(zip(nest.buffers, self._packings[key], strict=True))
+        self._packings[key] = [homes[x] for x in nest.buffers]
+        return {}
 
     def _update_state(self) -> None:
         """A next value is written over the old one if that is sound, or else copied at the end."""
-        symbols, copies = {call.symbol for call in self.run}, []
+        copies = []
         for name, state in self.recipe.graph.state.items():
             old, new = (self._tensor(x, state.info.total_size) for x in (name, state.next))
             if (calls := in_place(self.run, old, new)) is None:
                 copies.append(_copy(state.next, name, state.info))
             else:
                 self.run = calls
-        dropped = symbols - {call.symbol for call in self.run}
         for node in copies:
             job = Job(node.op, self.recipe.target, threads=self.recipe.threads)
             schedule = builtin(node.op, job.target)
-            self._add(node, Choice(job, schedule, schedule.knobs_for(job), ""))
-        for symbol in dropped:
-            del self.functions[symbol]
+            self._add(node, Choice(job, schedule, schedule.knobs_for(job), ""), True)
 
     def plan(self) -> Plan:
         lifetimes: dict[str, dict[Memory, Lifetime]] = {"packed": {}, "scratch": {}}
@@ -209,12 +236,13 @@ class Assembler(ABC):
         name = name if len(self.recipe.choices) == 1 else f"{node.name}/{name}"
         return name + "'" * sum(other.name.rstrip("'") == name for other in others)
 
+    def _symbol(self, nest: Nest, step: StepFunction) -> str:
+        return self._symbols.of(step.function, nest.writes[-1].name)
+
     def _call(
         self, at_run: bool, node: str, nest: Nest, step: StepFunction, arguments: list[Memory]
     ) -> None:
-        number, label = len(self.functions), nest.writes[-1].name
-        symbol = f"{self.prefix}_{number}_{re.sub(r'[^A-Za-z0-9]', '_', label)}"
-        self.functions[symbol] = step.function
+        number, symbol = next(self._call_numbers), self._symbol(nest, step)
         private = [
             Memory("scratch" if at_run else "packed", f"{name} (step {number})", size)
             for name, size in step.private

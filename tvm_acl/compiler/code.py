@@ -9,6 +9,7 @@ import tvm
 from tvm.ir.transform import PassContext
 
 from tvm_acl.compiler.assemble import Assembly, assemble
+from tvm_acl.compiler.batches import object_of
 from tvm_acl.compiler.key import key_of
 from tvm_acl.compiler.lowering import llvm
 from tvm_acl.compiler.opencl.assemble import KernelAssembly, assemble_kernels
@@ -44,7 +45,9 @@ class Code:
 
     def steps_object(self) -> bytes:
         """The scheduled code. Both TVM's module and the C library are made of this."""
-        return self.store.get("steps.o", lambda: llvm.object_file(self._steps))
+        return self.store.get(
+            "steps.o", lambda: object_of(self.recipe.target, self._assembly.functions)
+        )
 
     def library(self) -> tuple[str, bytes]:
         """TVM's module, and the suffix by which TVM knows its format.

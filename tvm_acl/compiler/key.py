@@ -54,11 +54,22 @@ def stock_operators(recipe: Recipe) -> list[bool]:
     ]
 
 
+def layer_key(choice: Choice, is_stock: bool) -> str | None:
+    """Equal for two of a recipe's nodes if they are sure to have the same scheduled function."""
+    if not _is_ours(choice, is_stock):
+        return None
+    return json.dumps([choice.job.op.to_dict(), _describe(choice, is_stock)], default=dict)
+
+
 def _describe(choice: Choice, is_stock: bool) -> object:
     """A user's operator or schedule is known only by what it does, which takes scheduling it."""
-    if is_stock and choice.is_builtin and _is_our_code(choice.schedule.apply):
+    if _is_ours(choice, is_stock):
         return choice.schedule.name, dataclasses.asdict(choice.knobs)
     return choice.schedule.name, choice.function.script()
+
+
+def _is_ours(choice: Choice, is_stock: bool) -> bool:
+    return is_stock and choice.is_builtin and _is_our_code(choice.schedule.apply)
 
 
 def _family(kind: type[object]) -> Iterator[type]:

@@ -34,30 +34,37 @@ def as_lets(root: tirx.Stmt) -> tirx.Stmt:
 
 
 def through_the_stack(body: tirx.Stmt) -> tirx.Stmt:
-    return as_lets(tvm_ffi.structural_map(body, (tirx.BufferStore, _with_values_ahead)))
-
-
-def _with_values_ahead(store: tirx.BufferStore) -> tirx.Stmt:
+    """In one walk, as starting one costs more than most stores do."""
     ahead: dict[Expr, list[tirx.Stmt]] = {}
+    within_store = False
 
-    def visit(call: Expr, mutator: tvm_ffi.StructuralMutator) -> Expr:
-        if _is(call, "tirx.if_then_else"):  # its branches may load only if they are taken
+    def visit_store(store: tirx.BufferStore, mutator: tvm_ffi.StructuralMutator) -> tirx.Stmt:
+        nonlocal within_store
+        within_store = True
+        store = mutator.default_mutate(store)
+        within_store = False
+        statements = [each for assignment in ahead.values() for each in assignment]
+        ahead.clear()
+        return tirx.SeqStmt([*statements, store]) if statements else store
+
+    def visit_call(call: Expr, mutator: tvm_ffi.StructuralMutator) -> Expr:
+        # The branches of a condition may load only if they are taken.
+        if not within_store or _is(call, "tirx.if_then_else"):
             return call
         if not _is(call, HIDDEN_LET):
             return mutator.default_mutate(call)
         return hoist(mutator, *call.args)
 
     def visit_let(let: tirx.Let, mutator: tvm_ffi.StructuralMutator) -> Expr:
-        return hoist(mutator, let.var, let.value, let.body)
+        return hoist(mutator, let.var, let.value, let.body) if within_store else let
 
     def hoist(mutator: tvm_ffi.StructuralMutator, name: Expr, value: Expr, body: Expr) -> Expr:
         if name not in ahead:
             ahead[name] = _assignment(name, mutator.mutate(value))
         return mutator.mutate(body)
 
-    store = tvm_ffi.structural_mutate(store, [(tvm.ir.Call, visit), (tirx.Let, visit_let)])
-    statements = [each for assignment in ahead.values() for each in assignment]
-    return tirx.SeqStmt([*statements, store]) if ahead else store
+    rules = [(tirx.BufferStore, visit_store), (tvm.ir.Call, visit_call), (tirx.Let, visit_let)]
+    return as_lets(tvm_ffi.structural_mutate(body, rules))
 
 
 def _assignment(name: Expr, value: Expr) -> list[tirx.Stmt]:

@@ -24,17 +24,24 @@ _ELF_OVERHEAD = 4096
 
 
 def generate(target: Target, steps: Functions, entries: Functions) -> tvm.runtime.Module:
+    return machine_code(target, lowered(target, steps, entries))
+
+
+def lowered(target: Target, steps: Functions, entries: Functions) -> tvm.IRModule:
     """Steps are compiled as they are, so that they call nothing in TVM's runtime."""
-    machine = target.to_tvm()
-    machine = machine.with_host(machine)
-    transform = tirx.transform
+    machine, transform = _machine(target), tirx.transform
     with PassContext():
         module = _module(entries, machine)
         module = transform.LowerTVMBuiltin()(transform.MakePackedAPI()(module))
         module.update(_module(steps, machine))
         with machine:  # a primitive's lowering may ask for its features
-            module = lets.lower_intrinsics(module, lets.through_the_stack)
-        return codegen_build(module, machine)
+            return lets.lower_intrinsics(module, lets.through_the_stack)
+
+
+def machine_code(target: Target, module: tvm.IRModule) -> tvm.runtime.Module:
+    """For a module that is `lowered`. Several threads may be in here at once."""
+    with PassContext():
+        return codegen_build(module, _machine(target))
 
 
 def object_file(module: tvm.runtime.Module) -> bytes:
@@ -61,8 +68,13 @@ def entry_points(plan: Plan) -> dict[str, tirx.PrimFunc]:
 
 
 def step_entries(steps: Sequence[Step]) -> dict[str, tirx.PrimFunc]:
-    """`SYMBOL_alone` takes a DLTensor for each of that step's `bases`."""
-    return {f"{step.symbol}_alone": _entry(step.bases, [step]) for step in steps}
+    """`step_N` takes a DLTensor for each of that step's `bases`."""
+    return {f"step_{number}": _entry(step.bases, [step]) for number, step in enumerate(steps)}
+
+
+def _machine(target: Target) -> tvm.target.Target:
+    machine = target.to_tvm()
+    return machine.with_host(machine)
 
 
 def _module(functions: Functions, machine: tvm.target.Target) -> tvm.IRModule:

@@ -78,9 +78,9 @@ def packed_constants(code: Code, given: Mapping[str, np.ndarray]) -> bytes:
         module = load_library(code.preparation_for_host())
         constants = {**given, **code.recipe.own_constants}
         arrays = {Slot("constant", name): x for name, x in constants.items()} | {PACKED: packed}
-        for step in code.plan.prepare:
+        for number, step in enumerate(code.plan.prepare):
             tensors = (as_tensor(arrays[slot]) for slot in step.bases)
-            check_status(module[f"{step.symbol}_alone"](*tensors))
+            check_status(module[f"step_{number}"](*tensors))
     return packed.tobytes()
 
 

@@ -38,6 +38,8 @@ def source(interface: Interface, data: Mapping[Slot, str]) -> str:
     for number, (slot, file) in enumerate(data.items()):
         bases[slot] = f"acl_data_{number}"
         lines += _included(bases[slot], file)
+    called = plan.run if interface.embed else plan.prepare + plan.run
+    lines += dict.fromkeys(line for step in called for line in _declarations(step))
     if not interface.embed:
         lines += _function(interface.prepare_signature, plan.prepare, bases)
     if interface.state_size:
@@ -93,18 +95,23 @@ def _included(symbol: str, file: str) -> Iterator[str]:
     yield f'extern const char {symbol}[] __attribute__((visibility("hidden")));'
 
 
+def _declarations(step: Step) -> Iterator[str]:
+    """The same for all the steps that share a symbol."""
+    symbol, count = step.symbol, len(step.arguments)
+    yield f"int {symbol}({'void *, ' * count}int);"
+    if step.tasks > 1:
+        unpacked = "".join(f"((void **)job)[{n}], " for n in range(count))
+        yield f"static void {symbol}_task(void *job, int index) {{ {symbol}({unpacked}index); }}"
+
+
 def _function(signature: str, steps: Sequence[Step], bases: Mapping[Slot, str]) -> Iterator[str]:
     body = []
     for step in steps:
-        count = len(step.arguments)
         addresses = ", ".join(f"(char *){bases[x.base]} + {x.offset}" for x in step.arguments)
-        yield f"int {step.symbol}({'void *, ' * count}int);"
         if step.tasks == 1:
             body.append(f"  if ((status = {step.symbol}({addresses}, 0))) return status;")
             continue
-        unpacked = "".join(f"((void **)job)[{n}], " for n in range(count))
         task = f"{step.symbol}_task"
-        yield f"static void {task}(void *job, int index) {{ {step.symbol}({unpacked}index); }}"
         body += [
             f"  {{\n    void *job[] = {{{addresses}}};",
             f"    if (pool) pool->run(pool->context, {task}, job, {step.tasks});",
