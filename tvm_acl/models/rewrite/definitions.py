@@ -243,4 +243,9 @@ _SUMS = (
     "nn.group_norm", "nn.rms_norm",
 )  # fmt: skip
 
-_RULES: Rules = {**dict.fromkeys(_SUMS, _in_f32), "take": _take_within_bounds}
+_FUNCTIONS = (
+    "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "mod", "power", "sinh", "tan",
+)  # fmt: skip
+"""TVM has no F16 form of some, and builds others from steps that overflow in it."""
+
+_RULES: Rules = {**dict.fromkeys(_SUMS + _FUNCTIONS, _in_f32), "take": _take_within_bounds}

@@ -106,13 +106,12 @@ def test_each_case_agrees_in_each_opset_that_has_it(opset):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize(
-    "family", ["arithmetic", "activations", "movement", "sliding", "resizing", "reductions"]
-)
-def test_a_family_agrees_in_f16(family):
-    assert_agree(
-        filter(_runs_in_onnx_runtime, (_halved(x) for x in FAMILIES[family] if not x.twin))
-    )
+@pytest.mark.parametrize("dtype", ["float16", "int8", "uint8", "int32", "int64"])
+def test_each_case_agrees_in_each_type_that_it_takes(dtype):
+    families = ["arithmetic", "activations", "movement", "indexing", "sliding", "resizing"]
+    cases = [x for name in (*families, "reductions", "products") for x in FAMILIES[name]]
+    retyped = (_retyped(x, dtype) for x in cases if not x.twin and _has_floats(x))
+    assert_agree(filter(_runs_in_onnx_runtime, retyped))
 
 
 def _changes(case, opset):
@@ -128,10 +127,20 @@ def _runs_in_onnx_runtime(case):
     return True
 
 
-def _halved(operand):
+def _is_f32(operand):
+    return isinstance(operand, Data) and operand.dtype == "float32"
+
+
+def _has_floats(case):
+    return any(_is_f32(x) for node in case.nodes() for x in node.operands)
+
+
+def _retyped(operand, dtype):
     if isinstance(operand, Node):
-        return operand.having(operands=tuple(map(_halved, operand.operands)))
-    if isinstance(operand, Data) and operand.dtype == "float32":
-        values = None if operand.values is None else operand.values.astype("float16")
-        return dataclasses.replace(operand, dtype="float16", values=values)
-    return operand
+        return operand.having(operands=tuple(_retyped(x, dtype) for x in operand.operands))
+    if not _is_f32(operand):
+        return operand
+    if "int" in dtype:
+        return dataclasses.replace(operand, dtype=dtype, low=1, high=7, values=None)
+    values = None if operand.values is None else operand.values.astype(dtype)
+    return dataclasses.replace(operand, dtype=dtype, values=values)

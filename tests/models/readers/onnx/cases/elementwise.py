@@ -39,6 +39,7 @@ ARITHMETIC = [
     *(op(f"Bitwise{name}", WHOLE, ints(5)) for name in ("And", "Or", "Xor")),
     op("Not", op("Equal", WILD, WILD)),
     op("Equal", flags(3, 4), flags(4)),
+    op("Acos", floats(5, low=-1, high=1, dtype="float16")),
     op("BitwiseNot", WHOLE),
     op("IsInf", WILD, detect_negative=0),
     op("Sub", WILD, WILD),
