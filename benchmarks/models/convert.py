@@ -16,7 +16,7 @@ from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.graph import Graph, Node, Operation
 from tvm_acl.core.quantization import Bounds, quantize_bounds
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.ops.classic.im2col import Im2Col
+from tvm_acl.ops.movement.permute import Permute
 from tvm_acl.ops.rowwise.softmax import Softmax
 from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
@@ -41,9 +41,8 @@ def as_tflite(graph: Graph) -> bytes:
 
 def _tflite_layer(writer: TfliteWriter, op: Operation, operands: list[int | np.ndarray]) -> int:
     fields = {"fusedActivationFunction": _TFLITE_ACTIVATIONS[activation_of(op)]}
-    if isinstance(op, Im2Col):
-        dst = op.src.replace(shape=[op.src.shape[axis] for axis in _TO_NHWC])
-        return writer.node("TRANSPOSE", [*operands, np.array(_TO_NHWC, np.int32)], dst)
+    if isinstance(op, Permute):
+        return writer.node("TRANSPOSE", [*operands, np.array(op.axes, np.int32)], op.dst)
     if op.name == "add":
         return writer.node("ADD", operands, op.dst, "Add", **fields)
     if op.name == "fully_connected":

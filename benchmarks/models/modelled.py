@@ -7,10 +7,11 @@ from benchmarks.arm.peers import measure_peers
 from benchmarks.case import OURS, Case, Result
 from tvm_acl.models.stepwise import LayerRun
 from tvm_acl.ops.graph.fallback import Fallback
+from tvm_acl.ops.movement.permute import Permute
 from tvm_acl.ops.sliding.gemm_convolution import GEMMConvolution
 from tvm_acl.tuning.measure.cycles import core_for
 
-_CHANGES_OF_LAYOUT = ("im2col", "col2im")
+_CHANGES_OF_LAYOUT = ((0, 2, 3, 1), (0, 3, 1, 2))
 PEERS = ("acl", "xnnpack")
 
 
@@ -28,7 +29,7 @@ def measure(runs: Sequence[LayerRun], reuse_peers: bool) -> dict[str, dict[str, 
 def _peers(run: LayerRun, reuse: bool) -> dict[str, Result]:
     """ACL takes its GEMM path. The peers get their images in NHWC for nothing."""
     op = run.node.op
-    if op.name in _CHANGES_OF_LAYOUT:
+    if isinstance(op, Permute) and op.axes in _CHANGES_OF_LAYOUT:
         return dict.fromkeys(PEERS, Result(0))
     if isinstance(op, Fallback):
         return dict.fromkeys(PEERS, Result(reason=f"{op.label} is not measured"))

@@ -29,7 +29,9 @@ def places_of(rule: str, size: int, count: int, scale: float | None = None) -> P
     elif rule == "tf_half_pixel_for_nn":
         places = (steps + 0.5) / factor
     elif rule == "half_pixel_symmetric":
-        places = size / 2 * (1 - count / (factor * size)) + (steps + 0.5) / factor - 0.5
+        # ONNX Runtime adds these in F64.
+        offset = size / 2 * (1 - count / (factor * size))
+        places = offset + (steps.astype(np.float64) + 0.5) / factor - 0.5
     elif rule == "align_corners" or (rule == "pytorch_half_pixel" and count == 1):
         places = steps * (size - 1) / max(count - 1, 1)
     return np.asarray(places, np.float32)

@@ -17,7 +17,10 @@ from tvm_acl.ops.operator import INFERRED, Tensors
 
 @dataclass(frozen=True)
 class Slice(Rearrangement):
-    """Along each axis, `dst[i] = src[start + i * stride]`. `dst` needs a shape of src's rank."""
+    """Along each axis, `dst[i] = src[start + i * stride]`. `dst` needs a shape of src's rank.
+
+    A stride of 0 broadcasts.
+    """
 
     name = "slice"
     _operands = ("src",)
@@ -39,7 +42,7 @@ class Slice(Rearrangement):
         for axis, (start, stride, count, size) in enumerate(axes):
             last = start + (count - 1) * stride
             require(
-                stride and 0 <= start < size and 0 <= last < size,
+                0 <= start < size and 0 <= last < size,
                 f"axis {axis} has {size} elements: it has no {count} from {start}, {stride} apart",
             )
         self._infer_dst_like(self.src, self.dst.shape)

@@ -53,7 +53,7 @@ def test_images_change_layout_only_at_the_ends(check):
     x = net.node("MaxPool", x, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1)
     x = net.conv(x, 6, 4, 2, 2, group=3, dilations=[1, 2])
     assert sorted(check(net, {"y": x})) == [
-        "activation", "col2im", "concatenate", "depthwise_convolution", CONV, CONV, "im2col",
+        "activation", "concatenate", "depthwise_convolution", CONV, CONV, "permute", "permute",
         "pooling",
     ]  # fmt: skip
 
@@ -129,7 +129,7 @@ def test_qdq_runs_in_integers_between_its_ends(check, storage):
     x = net.node("Gemm", x, *parameters(0.02, 5, 36), transB=1)
     y = net.node("QuantizeLinear", x, np.float32(0.03), storage(3))
     kinds = check(net, {"y": y}, steps=1)
-    assert kinds == ["activation", "im2col", CONV, "pooling", "fully_connected"]
+    assert kinds == ["activation", "permute", CONV, "pooling", "fully_connected"]
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_attention_with_what_we_lack(check, target):
         "total": net.node("ReduceSum", net.node("Erf", scores), keepdims=0),
     }
     kinds = check(net, outputs, target)
-    assert {"take", "add", "matmul", "softmax", "argmax"} <= set(kinds)
+    assert {"gather", "add", "matmul", "softmax", "argmax"} <= set(kinds)
 
 
 def test_a_function_that_tvm_cannot_vectorize(check):

@@ -54,6 +54,7 @@ CASES = {
     "requantized": acl.Concatenate([q8((9, 70), 0.013, -7), q8((9, 3)), q8((9, 5), 3)], q8()),
     "slice": Slice(T((5, 9, 40), "f32"), T((2, 9, 21)), start=(1, 0, 7)),
     "slice-strided": Slice(T((9, 70), "u8"), T((3, 35)), start=(8, 1), stride=(-3, 2)),
+    "broadcast": Slice(T((1, 5, 1), "f32"), T((3, 5, 19)), stride=(0, 1, 0)),
     "pad-channels": Pad(q8((1, 5, 3, 24)), pad=(0, 0, 0, (0, 19)), value=3),
     "pad-around": Pad(T((2, 3, 9), "f32"), PADDED, pad=((1, 0), 2, (3, 1)), value=-np.inf),
     "embedding": acl.Gather(T((50, 150), "f32"), T((3, 41), "s64")),

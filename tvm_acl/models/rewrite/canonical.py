@@ -1,7 +1,8 @@
 """Fewer ways to say each thing, and images in NHWC.
 
 An NCHW operator becomes its NHWC twin between two transpositions. The one after it sinks past
-whatever does not mind the order of axes, until the one before the next operator cancels it.
+whatever does not mind the order of axes, until the one before the next operator cancels it: see
+movement/layouts.py.
 """
 
 import numpy as np
@@ -10,26 +11,21 @@ from tvm import relax, tirx
 from tvm.relax import op as R
 
 from tvm_acl.compiler.lowering import walk
-from tvm_acl.models.rewrite.constants import constant, permutation, scalar
+from tvm_acl.models.rewrite.constants import constant, scalar
 from tvm_acl.models.rewrite.flow import (
     Expr,
     Flow,
+    Rule,
     Rules,
     dtype_of,
     integers,
     name_of,
     shape_of,
-    with_arguments,
 )
+from tvm_acl.models.rewrite.movement import layouts, simpler
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
-_ELEMENTWISE = (
-    "abs", "add", "astype", "ceil", "clip", "divide", "erf", "exp", "floor", "log", "maximum",
-    "minimum", "multiply", "negative", "nn.gelu", "nn.gelu_tanh", "nn.leakyrelu", "nn.relu",
-    "nn.selu", "nn.silu", "nn.softplus", "round", "rsqrt", "sigmoid", "sqrt", "square",
-    "subtract", "tanh", "where",
-)  # fmt: skip
 _POOLS = {"nn.avg_pool2d": R.nn.avg_pool2d, "nn.max_pool2d": R.nn.max_pool2d}
 
 
@@ -92,17 +88,6 @@ def _reshape(flow: Flow, call: Expr) -> Expr | None:
         return call.args[0]
     inner = flow.call(call.args[0], "reshape")
     return None if inner is None else R.reshape(inner.args[0], shape_of(call))
-
-
-def _permute(flow: Flow, call: Expr) -> Expr | None:
-    axes = permutation(call)
-    if list(axes) == sorted(axes):
-        return call.args[0]
-    if axes == TO_NHWC and (pad := flow.call(call.args[0], "nn.pad")) is not None:
-        return _padded_in_nhwc(pad)
-    if (inner := flow.call(call.args[0], "permute_dims")) is None:
-        return None
-    return R.permute_dims(inner.args[0], [permutation(inner)[axis] for axis in axes])
 
 
 def _convolution(_: Flow, call: Expr) -> Expr | None:
@@ -174,55 +159,11 @@ def _adaptive_pool(_: Flow, call: Expr) -> Expr | None:
     return R.nn.avg_pool2d(call.args[0], kernel, kernel, layout=layout)
 
 
-def _was_nhwc(flow: Flow, *operands: Expr) -> bool:
-    calls = (
-        flow.call(operand, "permute_dims") for operand in operands if not flow.is_fixed(operand)
-    )
-    return any(call is not None and permutation(call) == TO_NCHW for call in calls)
-
-
-def _in_nhwc(operand: Expr) -> Expr:
-    """An operand of a broadcast over NCHW."""
-    if not isinstance(operand.ty, relax.TensorType) or operand.ty.ndim == 0:
-        return operand
-    return R.permute_dims(R.reshape(operand, (1, 1, 1, *shape_of(operand))[-4:]), TO_NHWC)
-
-
-def _sink_past_elementwise(flow: Flow, call: Expr) -> Expr | None:
-    if call.ty.ndim != 4 or not _was_nhwc(flow, *call.args):
-        return None
-    return R.permute_dims(with_arguments(call, *map(_in_nhwc, call.args)), TO_NCHW)
-
-
 def _power(flow: Flow, call: Expr) -> Expr | None:
     """Normalizations square with it, and TVM would call `powf` for each element."""
     if scalar(flow, call.args[1]) == 2 and shape_of(call) == shape_of(call.args[0]):
         return R.square(call.args[0])
-    return _sink_past_elementwise(flow, call)
-
-
-def _sink_past_conversion(flow: Flow, call: Expr) -> Expr | None:
-    data, *parameters = call.args
-    if not _was_nhwc(flow, data) or any(np.prod(shape_of(x)) > 1 for x in parameters):
-        return None
-    return R.permute_dims(with_arguments(call, _in_nhwc(data), *parameters), TO_NCHW)
-
-
-def _sink_past_concat(flow: Flow, call: Expr) -> Expr | None:
-    parts = flow.fields(call.args[0])
-    if call.attrs.axis is None or not _was_nhwc(flow, *parts):
-        return None
-    return R.permute_dims(R.concat(list(map(_in_nhwc, parts)), TO_NCHW[call.attrs.axis]), TO_NCHW)
-
-
-def _sink_past_pad(flow: Flow, call: Expr) -> Expr | None:
-    return R.permute_dims(_padded_in_nhwc(call), TO_NCHW) if _was_nhwc(flow, *call.args) else None
-
-
-def _padded_in_nhwc(call: Expr) -> Expr:
-    attrs = call.attrs
-    widths = np.reshape(integers(attrs.pad_width), (4, 2))[list(TO_NHWC)].ravel().tolist()
-    return R.nn.pad(_in_nhwc(call.args[0]), widths, attrs.pad_mode, attrs.pad_value)
+    return None
 
 
 def _mean(flow: Flow, call: Expr) -> Expr | None:
@@ -238,21 +179,27 @@ def _mean(flow: Flow, call: Expr) -> Expr | None:
     return R.reshape(pooled, shape_of(call))
 
 
-RULES: Rules = {
+def _in_turn(*tables: Rules) -> dict[str, Rule]:
+    """Of the rules for a call, the first that applies."""
+
+    def first(flow: Flow, call: Expr) -> Expr | None:
+        rules = (table[name_of(call)] for table in tables if name_of(call) in table)
+        return next((x for rule in rules if (x := rule(flow, call)) is not None), None)
+
+    return {name: first for table in tables for name in table}
+
+
+_OWN: Rules = {
     "call_tir": _recognised,
     "item": _batch_norm,
     **dict.fromkeys(("squeeze", "expand_dims", "flatten", "nn.batch_flatten"), _as_reshape),
     "reshape": _reshape,
-    "permute_dims": _permute,
     "nn.conv1d": _convolution_1d,
     "nn.conv2d": _convolution,
     "nn.conv2d_transpose": _transposed_convolution,
     **dict.fromkeys(_POOLS, _pool),
     "nn.adaptive_avg_pool2d": _adaptive_pool,
     "mean": _mean,
-    **dict.fromkeys(_ELEMENTWISE, _sink_past_elementwise),
-    **dict.fromkeys(("quantize", "dequantize"), _sink_past_conversion),
     "power": _power,
-    "concat": _sink_past_concat,
-    "nn.pad": _sink_past_pad,
 }
+RULES = _in_turn(simpler.RULES, layouts.RULES, _OWN)

@@ -9,10 +9,11 @@ from tvm import relax
 
 from tvm_acl.core.errors import ValidationError
 from tvm_acl.models.rewrite import canonical, fusion, integers, operators
-from tvm_acl.models.rewrite.constants import permutation
 from tvm_acl.models.rewrite.elementwise.programs import with_epilogues
-from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, name_of, rewrite, shape_of
+from tvm_acl.models.rewrite.flow import Expr, Flow, dtype_of, name_of, rewrite
 from tvm_acl.models.rewrite.layer import Layers
+from tvm_acl.models.rewrite.movement import operators as moves
+from tvm_acl.models.rewrite.movement.calls import RESIZES
 from tvm_acl.models.rewrite.products.passes import with_attention, with_transpositions_absorbed
 
 Way = Callable[[Flow, Layers, Expr], Expr]
@@ -26,19 +27,23 @@ def map_to_layers(module: tvm.IRModule, fast_math: bool) -> tuple[tvm.IRModule, 
     module = passes.CanonicalizeBindings()(passes.ConvertToDataflow(1)(module))
     module = passes.EliminateCommonSubexpr()(rewrite(module, canonical.RULES))
     module = with_attention(passes.CanonicalizeBindings()(module), layers)
-    names = (*fusion.FUSERS, *operators.MAKERS, "quantize")
+    names = (*fusion.FUSERS, *operators.MAKERS, *RESIZES, "quantize")
     module = rewrite(module, dict.fromkeys(names, functools.partial(_onto_layer, layers)))
     module = with_transpositions_absorbed(module, layers)
-    module = rewrite(module, {"permute_dims": functools.partial(_transposition, layers)})
+    module = rewrite(module, dict.fromkeys(moves.WAYS, functools.partial(_move, layers)))
     return with_epilogues(module, layers), layers
 
 
 def _onto_layer(layers: Layers, flow: Flow, call: Expr) -> Expr | None:
     """Fuse the call into the layer before it, or else begin a layer with it."""
     name = name_of(call)
+    if name in RESIZES:
+        return moves.resize(flow, layers, call)
     if flow.is_fixed(call):
         return None
     if name == "quantize":
+        if (joined := moves.quantized_before_joining(flow, call)) is not None:
+            return joined
         return _first_of([_in_integers, _unconverted], flow, layers, call)
     if name in fusion.CLAMPS and _clamps_nothing(flow, call):
         return call.args[0]
@@ -46,12 +51,10 @@ def _onto_layer(layers: Layers, flow: Flow, call: Expr) -> Expr | None:
     return _first_of([*ways, _begun] if name in operators.MAKERS else ways, flow, layers, call)
 
 
-def _transposition(layers: Layers, flow: Flow, call: Expr) -> Expr | None:
-    """These come last, as the rules for layers look through them."""
-    moved = [axis for axis in permutation(call) if shape_of(call.args[0])[axis] > 1]
-    if moved == sorted(moved):
-        return relax.op.reshape(call.args[0], shape_of(call))
-    return None if flow.is_fixed(call) else _first_of([_change_of_layout], flow, layers, call)
+def _move(layers: Layers, flow: Flow, call: Expr) -> Expr | None:
+    """These come late, as the rules for other layers look through them."""
+    way = moves.WAYS[name_of(call)]
+    return None if flow.is_fixed(call) else _first_of([way], flow, layers, call)
 
 
 def _first_of(ways: Iterable[Way], flow: Flow, layers: Layers, call: Expr) -> Expr | None:
@@ -81,10 +84,6 @@ def _in_integers(flow: Flow, layers: Layers, call: Expr) -> Expr:
 
 def _unconverted(flow: Flow, _: Layers, call: Expr) -> Expr:
     return integers.unconverted(flow, call)
-
-
-def _change_of_layout(flow: Flow, layers: Layers, call: Expr) -> Expr:
-    return layers.call(operators.change_of_layout(flow, call), call)
 
 
 def _clamps_nothing(flow: Flow, call: Expr) -> bool:

@@ -13,12 +13,9 @@ from tvm_acl.core import parse
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.models.rewrite.canonical import TO_NCHW, TO_NHWC
-from tvm_acl.models.rewrite.constants import Constant, constant, permutation, scalar
+from tvm_acl.models.rewrite.constants import Constant, constant, scalar
 from tvm_acl.models.rewrite.flow import Expr, Flow, Shape, dtype_of, integers, name_of, shape_of
 from tvm_acl.models.rewrite.layer import Layer, Operand
-from tvm_acl.ops.classic.col2im import Col2Im
-from tvm_acl.ops.classic.im2col import Im2Col
 from tvm_acl.ops.matmul.fully_connected import FullyConnected
 from tvm_acl.ops.matmul.gemm import GEMM
 from tvm_acl.ops.movement.batch_to_space import BatchToSpace
@@ -153,17 +150,6 @@ def _space_batch(_: Flow, call: Expr) -> Layer:
     if name_of(call) == SPACE_TO_BATCH:
         return Layer(SpaceToBatch(src, block=block, pad=sides), {"src": data})
     return Layer(BatchToSpace(src, block=block, crop=sides), {"src": data})
-
-
-def change_of_layout(_: Flow, call: Expr) -> Layer:
-    """Im2Col with a kernel of one tap takes NCHW to NHWC, and Col2Im takes it back."""
-    (data,), axes = call.args, permutation(call)
-    if axes == TO_NHWC:
-        return Layer(Im2Col(_as_stored(data, "NCHW"), kernel=1), {"src": data})
-    require(axes == TO_NCHW, f"its axes, {list(axes)}, are not between NCHW and NHWC")
-    batch, height, width, channels = shape_of(data)
-    src = _as_stored(data).replace(shape=(batch, 1, height * width, channels))
-    return Layer(Col2Im(src, convolved=(height, width)), {"src": data})
 
 
 MAKERS: Mapping[str, Maker] = {

@@ -55,8 +55,8 @@ def concatenate_tolerance(op: "Concatenate", want: np.ndarray, **srcs: np.ndarra
 
 
 def sliced(op: "Slice", src: np.ndarray) -> np.ndarray:
-    onwards = src[tuple(slice(x, None, n) for x, n in zip(op.start, op.stride, strict=True))]
-    return onwards[tuple(map(slice, op.dst.shape))]
+    axes = zip(op.start, op.stride, op.dst.shape, strict=True)
+    return src[np.ix_(*(start + stride * np.arange(count) for start, stride, count in axes))]
 
 
 def pad(op: "Pad", src: np.ndarray) -> np.ndarray:

@@ -76,12 +76,14 @@ def _places(op: "Resize", image: np.ndarray, axis: int) -> np.ndarray:
     rules = {
         "half_pixel": centre - half,
         "pytorch_half_pixel": centre - half if new > 1 else x,
-        "half_pixel_symmetric": old * half * (1 - new / (scale * old)) + centre - half,
+        "half_pixel_symmetric": old * half * (1 - new / (scale * old))
+        + wide(x + half) / scale
+        - half,
         "align_corners": x * (old - 1) / (new - 1) if new > 1 else x,
         "asymmetric": x / scale,
         "tf_half_pixel_for_nn": centre,
     }
-    return np.asarray(rules[op.coordinates])
+    return np.asarray(rules[op.coordinates], np.float32)
 
 
 def _rounded(places: np.ndarray, rounding: str) -> np.ndarray:

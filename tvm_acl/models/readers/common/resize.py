@@ -18,6 +18,9 @@ from tvm_acl.models.readers.common.movement import along
 from tvm_acl.models.readers.emitter import Emitter, Index
 from tvm_acl.models.readers.values import Array, Value, dtype_of, is_float, rank_of, shape_of
 from tvm_acl.models.rewrite.flow import Expr
+from tvm_acl.models.rewrite.movement.calls import BILINEAR, resized
+from tvm_acl.ops.movement.resize import MAX_SIZE
+from tvm_acl.ops.movement.sampling import places_of
 
 Mode = Literal["nearest", "linear", "cubic"]
 Coordinates = Literal[
@@ -67,7 +70,8 @@ class Sampling:
 def resize(emit: Emitter, x: Value, stretches: Mapping[int, Stretch], how: Sampling) -> Value:
     """`stretches` is by axis. Interpolated integers are rounded to nearest."""
     dtype, shape, beyond = dtype_of(x), shape_of(x), []
-    if how.mode != "nearest" and dtype != "float64":
+    for_layer: dict[int, Array] | None = {} if _suits_a_layer(x, stretches, how) else None
+    if how.mode != "nearest" and dtype != "float64" and (for_layer is None or not is_float(x)):
         x = cast(emit, x, "float32")
     for axis, stretch in stretches.items():
         size = shape[axis]
@@ -85,10 +89,14 @@ def resize(emit: Emitter, x: Value, stretches: Mapping[int, Stretch], how: Sampl
                 _rounded(places, how.rounding, how.tie_width).clip(0, size - 1).astype("int32")
             )
             x = emit(R.take, x, nearest, axis=axis % len(shape), mode="clip")
+        elif for_layer is not None:
+            for_layer[axis % len(shape)] = places
         else:
             x = _blended(emit, x, axis % len(shape), *_taps(places, size, width, how))
         if how.coordinates == "tf_crop_and_resize":
             beyond.append(along(emit, (places < 0) | (places > size - 1), axis, rank_of(x)))
+    if for_layer:
+        x = emit(resized, x, name=BILINEAR, places=for_layer)
     for mask in beyond:
         x = emit(R.where, mask, how.extrapolation, x)
     if is_float(x) and "int" in dtype:
@@ -101,28 +109,28 @@ def cubic_polynomials(a: float) -> tuple[list[float], list[float]]:
     return [a + 2, -(a + 3), 0, 1], [a, -5 * a, 8 * a, -4 * a]
 
 
+def _suits_a_layer(x: Value, stretches: Mapping[int, Stretch], how: Sampling) -> bool:
+    """`Resize` blends two neighbours, and repeats the edge. Constants are better folded."""
+    return (
+        how.mode == "linear"
+        and not (how.antialias or how.coordinates == "tf_crop_and_resize")
+        and not (isinstance(x, np.ndarray) or dtype_of(x) == "float64")
+        and max(*shape_of(x), *(stretch.size for stretch in stretches.values()), 1) <= MAX_SIZE
+    )
+
+
 def _places(rule: Coordinates, size: int, stretch: Stretch, scale: np.float32) -> Array:
     """Where in the source each element of the result lies."""
     if stretch.places is not None:
         return stretch.places
     count = stretch.size
+    if rule != "tf_crop_and_resize":
+        return places_of(rule, size, count, float(scale))
     steps = np.arange(count, dtype="float32")
     start, end = np.array(stretch.region, "float32")
-    places: Array = (steps + 0.5) / scale - 0.5
-    if rule == "asymmetric":
-        places = steps / scale
-    elif rule == "tf_half_pixel_for_nn":
-        places = (steps + 0.5) / scale
-    elif rule == "half_pixel_symmetric":
-        offset = size / 2 * (1 - count / (scale * size))
-        places = (offset + (steps.astype("float64") + 0.5) / scale - 0.5).astype("float32")
-    elif rule == "align_corners" or (rule == "pytorch_half_pixel" and count == 1):
-        places = steps * (size - 1) / max(count - 1, 1)
-    elif rule == "tf_crop_and_resize" and count == 1:
-        places = steps + 0.5 * (start + end) * (size - 1)
-    elif rule == "tf_crop_and_resize":
-        places = start * (size - 1) + steps * (end - start) * (size - 1) / (count - 1)
-    return places
+    if count == 1:
+        return np.asarray(steps + 0.5 * (start + end) * (size - 1))
+    return np.asarray(start * (size - 1) + steps * (end - start) * (size - 1) / (count - 1))
 
 
 def _rounded(places: Array, rounding: Rounding, tie_width: float) -> Array:

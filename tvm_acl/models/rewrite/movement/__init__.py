@@ -1,0 +1,1 @@
+"""Calls that move elements about: transpositions, joins, slices, borders, gathers and resizes."""
