@@ -15,6 +15,8 @@ from tvm_acl.models.rewrite.layer import Layers
 from tvm_acl.models.rewrite.movement import operators as moves
 from tvm_acl.models.rewrite.movement.calls import RESIZES
 from tvm_acl.models.rewrite.products.passes import with_attention, with_transpositions_absorbed
+from tvm_acl.models.rewrite.rowwise.endings import with_rowwise_layers
+from tvm_acl.models.rewrite.rowwise.spellings import with_normalizations_joined
 
 Way = Callable[[Flow, Layers, Expr], Expr]
 """From a call to what replaces it. It raises `ValidationError` with the reason why it cannot."""
@@ -25,8 +27,10 @@ def map_to_layers(module: tvm.IRModule, fast_math: bool) -> tuple[tvm.IRModule, 
     layers = Layers(fast_math)
     passes = relax.transform
     module = passes.CanonicalizeBindings()(passes.ConvertToDataflow(1)(module))
+    module = with_normalizations_joined(module, layers)
     module = passes.EliminateCommonSubexpr()(rewrite(module, canonical.RULES))
     module = with_attention(passes.CanonicalizeBindings()(module), layers)
+    module = with_rowwise_layers(module, layers)
     names = (*fusion.FUSERS, *operators.MAKERS, *RESIZES, "quantize")
     module = rewrite(module, dict.fromkeys(names, functools.partial(_onto_layer, layers)))
     module = with_transpositions_absorbed(module, layers)
