@@ -18,8 +18,8 @@ _STREAMING = 0.25
 _UNSHARED = 1.5
 """Along the depth, every load of both operands is a whole vector, and often straddles two lines."""
 _WIDENING = 1.0
-_FOLDING = 8.0
-"""From a vector of partial sums to one stored result."""
+_FOLDING = 2.0
+"""For each lane: from a vector of partial sums to one stored result."""
 _LOOP = 1.0
 _TILE = 12.0
 _MOST_ROW_UNITS = 8
@@ -48,7 +48,7 @@ def ranked_tiles(
 
     def finishing(height: int, width: int) -> float:
         if instruction.along_depth:
-            return height * width * _FOLDING
+            return height * width * unit.depth * _FOLDING
         # Integer sums are narrowed eight at a time, and a lone four is awkward to store.
         eights, rest = divmod(width * unit.columns, 8)
         each_row = 2 * eights + 3.5 * (rest > 0)

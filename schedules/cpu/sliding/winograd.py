@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from tvm import s_tir
 
 from tvm_acl.core import parse
+from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
 from tvm_acl.ops.matmul.product import BLOCKS, ProductOperator
@@ -132,7 +133,8 @@ def _cost(
     if tile == DIRECT:
         return slots
     batches, rows, filters, channels, _ = core.op.extents
-    vectors = batches * rows * (channels + filters) / isa_of(job.target).lanes("float32")
+    lanes = isa_of(job.target).lanes("float32")
+    vectors = batches * rows * (ceil_div(channels, lanes) + ceil_div(filters, lanes))
     taps = math.prod(Winograd(job.op, tile).points) * math.prod(job.op.weights.shape)
     return (
         slots + vectors * _TRANSFORM_SLOTS + ("weights" not in job.constants) * taps * _FILTER_SLOTS

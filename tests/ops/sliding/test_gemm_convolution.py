@@ -165,3 +165,11 @@ def test_any_geometry_in_bands(harness, data):
     op = data.draw(st.booleans().flatmap(convolutions))
     assume(op.copies_image)
     strategies.check_somehow(harness, op, data, knobs={"band": data.draw(st.integers(1, 5))})
+
+
+def test_rows_of_three_channels_are_copied_as_whole_vectors():
+    src = acl.TensorInfo((1, 20, 20, 3), "f32", layout="NHWC")
+    op = acl.GEMMConvolution(src, acl.TensorInfo((4, 3, 3, 3), "f32"), pad=1)
+    lines = acl.build(op, "x86-64").source("tir").splitlines()
+    loads = [line.partition("src_1[")[2] for line in lines if "src_1[" in line]
+    assert loads and not any("%" in load for load in loads)

@@ -10,7 +10,7 @@ import tvm_ffi
 from tvm import sym, tirx
 from tvm.ir import Range
 
-from tvm_acl.compiler.lowering.walk import Expr, find
+from tvm_acl.compiler.lowering.walk import Expr, find, substitute
 
 
 def rejoin_indices(body: tirx.Stmt) -> tirx.Stmt:
@@ -24,10 +24,20 @@ def rejoin_indices(body: tirx.Stmt) -> tirx.Stmt:
     def expanded(remainder: tirx.FloorMod) -> Expr:
         return remainder.a - analyzer.simplify(remainder.a // remainder.b) * remainder.b
 
+    def offset_outside(quotient: tirx.FloorDiv) -> Expr:
+        """TVM drops whole multiples from a remainder's dividend, but not from its quotient's."""
+        zeros = {var: tirx.const(0, str(var.ty)) for var in find(quotient.a, tvm.ir.Var)}
+        whole = analyzer.simplify(substitute(quotient.a, zeros) // quotient.b)
+        return analyzer.simplify(quotient.a - whole * quotient.b) // quotient.b + whole
+
     def rejoined(index: Expr) -> Expr:
         if not find(index, tirx.FloorMod):
             return index
         plain = analyzer.simplify(tvm_ffi.structural_map(index, (tirx.FloorMod, expanded)))
+        if find(plain, tirx.FloorDiv) and not find(plain, tvm.ir.TensorLoad):
+            plain = analyzer.simplify(
+                tvm_ffi.structural_map(plain, (tirx.FloorDiv, offset_outside))
+            )
         return index if find(plain, tirx.FloorDiv, tirx.FloorMod) else plain
 
     return tvm_ffi.structural_map(
