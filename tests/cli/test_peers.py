@@ -160,6 +160,18 @@ def test_a_wrong_tflite_converter(cli, monkeypatch, dtype):
     assert (peer["runtime"], peer["tensor"]) == ("LiteRT", "tensor_7")  # the sum
 
 
+def test_a_hybrid_layer_may_round_its_input(cli):
+    first, info = TfliteWriter(), TensorInfo((1, 8), "f32")
+    first.graph.outputs = [first.node("ABS", [first.input("x", info)], info)]
+    net, values = TfliteWriter(first), np.random.default_rng(0).integers(-127, 128, (8, 8))
+    x, weights = net.input("x", info), net.tensor(TensorInfo((8, 8), "qsymm8", scale=0.01), values)
+    y = net.node("FULLY_CONNECTED", [net.node("SIN", [x], info), weights, -1], info)
+    net.sign("hybrid", {"x": x}, {"y": y})
+    path = write("net.tflite", net.finish({"y": y}))
+    peer = cli("run", path, "--signature", "hybrid", "--check", "--json").json[0]["peer"]
+    assert (peer["agrees"], peer["layers"]) == (True, 2) and peer["distance"] > 1e-4
+
+
 def test_litert_runs_the_chosen_signature_and_keeps_its_state(cli, monkeypatch):
     first, info = TfliteWriter(), TensorInfo((1, 4), "f32")
     first.graph.outputs = [first.node("ABS", [first.input("x", info)], info)]

@@ -8,16 +8,15 @@ import onnxruntime as ort
 from tvm_acl.models.peers.runtime import Answer, Question
 
 _INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul"}
-_QUANTIZING_WITHIN = {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "MatMulNBits"}
-"""From floats to floats, perhaps by way of 8 bits."""
+_ROUNDING = ("QLinear", "QGemm", "QuantizeLinear", "DynamicQuantizeLinear")
+"""How the names of the operators with a quantized result begin."""
 
 
 def answer(question: Question) -> Answer:
     model = onnx.load(question.path, load_external_data=False)
     nodes = model.graph.node
-    rounded = frozenset(x.output[0] for x in nodes if _rounds(x))
-    ends = rounded | {x.input[0] for x in nodes if x.op_type in _QUANTIZING_WITHIN}
-    inner = [name for name in question.inner if question.wants_all or name in ends]
+    rounded = frozenset(x.output[0] for x in nodes if x.op_type.startswith(_ROUNDING))
+    inner = [name for name in question.inner if question.wants_all or name in rounded]
     names = list(dict.fromkeys([*question.outputs, *inner]))
     added = names[len(set(question.outputs)) :]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
@@ -29,11 +28,6 @@ def answer(question: Question) -> Answer:
     return Answer(
         ort.__version__, [dict(zip(names, results, strict=True))] * question.calls, rounded
     )
-
-
-def _rounds(node: onnx.NodeProto) -> bool:
-    kind = node.op_type
-    return bool(kind in _QUANTIZING_WITHIN or kind.startswith(("Q", "DynamicQuantize")))
 
 
 def _options(nodes: Sequence[onnx.NodeProto], folder: str) -> ort.SessionOptions:

@@ -69,7 +69,10 @@ class Trial:
         farthest = max((x.distance for x in whole), key=lambda x: (not x.is_allowed, x.amount))
         layers, departure = 0, _first_beyond(whole)
         if names := self._shown(answer) if answer.rounded.intersection(answer.calls[0]) else []:
-            layers, departure = len(names), self._departure(answer, whole, names)
+            try:
+                layers, departure = len(names), self._departure(answer, whole, names)
+            except ValidationError as error:
+                raise Unanswered(f"the quantized layers cannot be run apart: {error}") from error
         if departure is None:
             return Verdict(answer.version, farthest, layers, None)
         try:
