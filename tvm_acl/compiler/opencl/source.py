@@ -40,6 +40,9 @@ _HINTS = {
     for tag, word in zip(_IDS, ("group", "item"), strict=True)
     for x in "xyz"
 }
+_UNLOWERED = ("acos", "acosh", "asin", "asinh", "atan", "atanh", "tan")
+"""TVM has no OpenCL rule for these: it gives scalars C's name, and leaves vectors as they are."""
+_OWN_NAMES = {f"{name}f": name for name in _UNLOWERED} | {"nearbyint": "rint"}
 _WIDEST_VECTOR = 64
 
 
@@ -195,7 +198,10 @@ class _Printer:
         if name == "tvm_storage_sync":
             return "barrier(CLK_LOCAL_MEM_FENCE)"
         if name in ("call_extern", "call_pure_extern"):
-            return f"{args[0].value}({self._list(*args[1:])})"
+            function = str(args[0].value)
+            return f"{_OWN_NAMES.get(function, function)}({self._list(*args[1:])})"
+        if name in _UNLOWERED:
+            return f"{name}({self._list(*args)})"
         if name == "if_then_else":
             return self._choose(*args)
         if name == "likely":

@@ -54,6 +54,11 @@ def test_a_family_agrees_on_other_targets(family, target):
     assert_agree(FAMILIES[family], target)
 
 
+def test_functions_that_opencl_names_otherwise():
+    cases = [x for x in elementwise.ARITHMETIC if x.operator in ("Atan", "Round")]
+    assert_agree(cases, "opencl")
+
+
 @pytest.mark.filterwarnings("error")
 def test_what_is_folded_agrees_too():
     folded = assert_folds_agree(CASES)
