@@ -7,10 +7,12 @@ import tvm_acl as acl
 from tvm_acl.cli.app import main
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+SELF_CONTAINED = sorted({*EXAMPLES.glob("*.py")} - {EXAMPLES / "vision_transformer.py"})
+"""That one downloads a model: see models/test_vision_transformer.py."""
 T = acl.TensorInfo
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", SELF_CONTAINED, ids=lambda path: path.name)
 def test_each_example_runs(path, capsys):
     """Each checks its own result before it prints."""
     runpy.run_path(str(path))["main"]()
