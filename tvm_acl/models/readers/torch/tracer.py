@@ -7,6 +7,7 @@ PyTorch infers each result's shape and type. An operator that it defines only by
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -22,7 +23,7 @@ from tvm_acl.models.readers.torch.program import Argument, leaves
 from tvm_acl.models.readers.torch.storage import Held
 from tvm_acl.models.readers.values import Value, constant, shape_of
 
-Operator = torch._ops.OpOverload
+Operator: TypeAlias = torch._ops.OpOverload
 Arguments = dict[str, Argument]
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -39,7 +40,7 @@ _ASIDES: Mapping[str, Callable[..., Argument]] = {
 """The operators that give no tensor."""
 
 
-class Tracer(TorchDispatchMode):  # type: ignore[misc]
+class Tracer(TorchDispatchMode):
     def __init__(self, emit: Emitter) -> None:
         super().__init__()
         self._emit = emit
