@@ -46,6 +46,10 @@ BODIES = {
     "border": (lambda x: F.pad(x[:, :, 1::2], (1, 0, 0, 2, 3, 0), value=2), ["slice", "pad"]),
     "mirror": (lambda x: F.pad(x, (1, 2, 2, 0), "reflect"), ["resize"]),
     "nearest": (lambda x: F.interpolate(x, scale_factor=2), ["resize"]),
+    "nearest-and-mirror": (
+        lambda x: F.pad(F.interpolate(x, scale_factor=2), (1, 1, 2, 0), "reflect"),
+        ["resize"],
+    ),
     "bilinear": (lambda x: F.interpolate(x, (7, 5), mode="bilinear"), ["resize"]),
     "wider": (lambda x: F.interpolate(x, (4, 9), mode="bilinear"), ["resize"]),
     "channels": (lambda x: x[:, torch.tensor([7, 0, 0])], ["gather"]),
@@ -92,17 +96,46 @@ def test_operands_in_different_orders_do_not_chase_each_other(shape):
     np.testing.assert_array_equal(acl.reference(model_of(imported(body, shape), True), array), want)
 
 
+def rounded(emit, value, scale=0.5):
+    meaning = relax.const(scale, "float32"), relax.const(1, "int8")
+    return emit(R.dequantize(emit(R.quantize(value, *meaning)), *meaning))
+
+
+def moves_in(body, shape):
+    layers = model_of(imported(body, shape), True).layers.values()
+    return [(op.name, op.dst.dtype.size) for op in layers if op.name in MOVES]
+
+
 def test_parts_are_joined_in_integers():
     def body(emit, x):
-        def rounded(value, scale):
-            meaning = relax.const(scale, "float32"), relax.const(1, "int8")
-            return emit(R.dequantize(emit(R.quantize(value, *meaning)), *meaning))
+        part = R.strided_slice(rounded(emit, x), [1], [2], [7])
+        return [rounded(emit, R.concat([part, rounded(emit, x, 0.25)], 1))]
 
-        part = R.strided_slice(rounded(x, 0.5), [1], [2], [7])
-        return [rounded(R.concat([part, rounded(x, 0.25)], 1), 0.5)]
+    assert moves_in(body, (4, 8)) == [("slice", 1), ("concatenate", 1)]
 
-    moves = [x.op for x in model_of(imported(body), True).graph().nodes if x.op.name in MOVES]
-    assert [(op.name, op.dst.dtype.size) for op in moves] == [("slice", 1), ("concatenate", 1)]
+
+def test_channels_are_shuffled_in_nhwc_though_each_step_is_rounded():
+    def body(emit, x):
+        x = rounded(emit, R.permute_dims(x, (0, 3, 1, 2)))
+        x = rounded(emit, R.reshape(x, (1, 2, 3, 4, 5)))
+        x = rounded(emit, R.permute_dims(x, (0, 2, 1, 3, 4)))
+        x = rounded(emit, R.reshape(x, (1, 6, 4, 5)))
+        return [emit(R.permute_dims(R.strided_slice(x, [1], [0], [3]), (0, 2, 3, 1)))]
+
+    assert moves_in(body, (1, 4, 5, 6)) == [("permute", 1), ("slice", 1)]
+
+
+def test_weights_take_in_the_transposition_before_them():
+    array, matrix = (np.random.default_rng(0).random(x, "float32") for x in [(2, 3, 4, 5), (60, 7)])
+
+    def body(emit, x):
+        flat = R.reshape(R.permute_dims(x, (0, 2, 3, 1)), (2, 60))
+        return [emit(R.matmul(flat, relax.const(matrix)))]
+
+    model = model_of(imported(body, array.shape), True)
+    assert kinds(model) == ["fully_connected"]
+    want = array.transpose(0, 2, 3, 1).reshape(2, 60) @ matrix
+    np.testing.assert_allclose(acl.reference(model, array), want, rtol=1e-5)
 
 
 def _move(draw, x, array):

@@ -11,7 +11,6 @@ import numpy as np
 from tvm_acl.core.errors import ValidationError, require
 from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.tensor_info import TensorInfo
-from tvm_acl.models.rewrite.canonical import TO_NCHW
 from tvm_acl.models.rewrite.constants import Constant, constant, permutation, scalar
 from tvm_acl.models.rewrite.flow import Expr, Flow, integers, name_of, shape_of
 from tvm_acl.models.rewrite.layer import Layer, Layers
@@ -77,17 +76,16 @@ def _with_border(flow: Flow, layer: Layer, op: GEMMConvolution | DepthwiseConvol
 
 
 def _with_flattening(flow: Flow, layer: Layer) -> Layer:
-    """Weights for a flattened NCHW image are put in NHWC's order, so that the image stays in it."""
+    """Weights for a flattened transposition are put in the order of its source."""
     flat = flow.call(layer.operands["src"], "reshape")
     image = None if flat is None else flow.call(flat.args[0], "permute_dims")
-    if (
-        image is None
-        or permutation(image) != TO_NCHW
-        or shape_of(image)[0] != layer.op.inputs["src"].shape[0]
-    ):
+    if image is None or permutation(image)[0] != 0:
+        return layer
+    (batch, *shape), back = shape_of(image), np.argsort(permutation(image))
+    if batch != layer.op.inputs["src"].shape[0]:
         return layer
     weights = layer.constant("weights").moved(
-        lambda x: x.reshape(len(x), shape_of(image)[1], -1).swapaxes(1, 2).reshape(x.shape)
+        lambda x: x.reshape(len(x), *shape).transpose(back).reshape(x.shape)
     )
     return layer.changed({"src": image.args[0], "weights": weights})
 

@@ -161,10 +161,10 @@ def _softmax(_: Flow, call: Expr, source: Expr, axes: Shape) -> Expr | None:
 
 
 def _row_norm(_: Flow, call: Expr, source: Expr, axes: Shape) -> Expr | None:
-    """Over one axis, if that is the source's last."""
-    if [axes[axis] for axis in integers(call.attrs.axes)] != [len(axes) - 1]:
+    """Over one axis, if only the source has it last."""
+    attrs, last = call.attrs, len(axes) - 1
+    if [axes[axis] for axis in integers(attrs.axes)] != [last] or axes[last] == last:
         return None
-    attrs = call.attrs
     if name_of(call) == "nn.rms_norm":
         return R.nn.rms_norm(source, call.args[1], -1, attrs.epsilon)
     return R.nn.layer_norm(source, *call.args[1:], -1, attrs.epsilon, attrs.center, attrs.scale)

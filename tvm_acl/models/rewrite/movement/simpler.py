@@ -18,7 +18,14 @@ from tvm_acl.models.rewrite.flow import (
     shape_of,
     with_arguments,
 )
-from tvm_acl.models.rewrite.movement.calls import BILINEAR, NEAREST, resized, runs_of, sliced
+from tvm_acl.models.rewrite.movement.calls import (
+    BILINEAR,
+    NEAREST,
+    resized,
+    resizing,
+    runs_of,
+    sliced,
+)
 from tvm_acl.models.rewrite.movement.layouts import ELEMENTWISE
 from tvm_acl.ops.movement import sampling
 from tvm_acl.ops.movement.resize import MAX_SIZE
@@ -46,6 +53,36 @@ def _before_dequantizing(flow: Flow, call: Expr) -> Expr | None:
     moved = with_arguments(call, floats.args[0], *call.args[1:])
     scale, zero_point = (R.reshape(x, ()) for x in floats.args[1:])
     return R.dequantize(moved, scale, zero_point, out_dtype=dtype_of(call))
+
+
+def _quantize(flow: Flow, call: Expr) -> Expr | None:
+    """QDQ models round again after each reshape and transposition, which would hide the pattern."""
+    moves, floats = [], call.args[0]
+    while (move := flow.call(floats, "reshape", "permute_dims")) is not None:
+        moves.append(move)
+        floats = move.args[0]
+    widening = flow.call(floats, "dequantize")
+    if widening is None or flow.is_fixed(call) or dtype_of(widening) != "float32":
+        return None
+    stored, meaning = widening.args[0], [scalar(flow, x) for x in widening.args[1:]]
+    is_same = None not in meaning and meaning == [scalar(flow, x) for x in call.args[1:]]
+    if not is_same or dtype_of(stored) != dtype_of(call) or dtype_of(call) not in ("int8", "uint8"):
+        return None
+    for move in reversed(moves):
+        stored = flow.emit(with_arguments(move, stored, *move.args[1:]))
+    return stored
+
+
+def _nearest(flow: Flow, call: Expr) -> Expr | None:
+    """Two in a row are one, as where an enlarged image gets a mirrored border."""
+    data, places = resizing(flow, call)
+    inner = flow.call(data, NEAREST)
+    if inner is None or not flow.is_unshared(data):
+        return None
+    source, earlier = resizing(flow, inner)
+    if earlier.keys() != places.keys():
+        return None
+    return resized(source, NEAREST, {x: earlier[x][places[x].astype(int)] for x in places})
 
 
 def _as_nearest(flow: Flow, call: Expr) -> Expr | None:
@@ -151,6 +188,8 @@ def _broadcast(_: Flow, call: Expr) -> Expr | None:
 RULES: Rules = {
     "strided_slice": _slice,
     "take": _take,
+    "quantize": _quantize,
+    NEAREST: _nearest,
     "image.resize2d": _resize2d,
     "item": _part_of_split,
     "concat": _concat,
