@@ -1,4 +1,4 @@
-"""Small integers side by side in an S32 word: four of S8, or two of S16. The first is lowest.
+"""Small integers side by side in an S32 word: four bytes, or two of S16. The first is lowest.
 
 A vector of words is what a dot-product instruction takes.
 """
@@ -22,9 +22,10 @@ def word_of(parts: Sequence[Expr]) -> Expr:
     return tirx.call_intrin(_doubled(low), joined.name, low, high)
 
 
-def dot(left: Expr, right: Expr, depth: int) -> Expr:
-    """The sum of the products of two words' `depth` parts."""
-    return {2: dot_of_pairs, 4: dot_of_bytes}[depth](left, right)
+def dot(left: Expr, right: Expr, left_type: str) -> Expr:
+    """The sum of the products of two words' parts. Those of `right` are signed."""
+    kinds = {"int16": dot_of_pairs, "int8": dot_of_bytes, "uint8": dot_of_mixed_bytes}
+    return kinds[left_type](left, right)
 
 
 @Primitive
@@ -37,12 +38,17 @@ def joined(low: Expr, high: Expr) -> Expr:
 
 @Primitive
 def dot_of_bytes(left: Expr, right: Expr) -> Expr:
-    return _dot(left, right, 8)
+    return _dot(left, right, "int8")
+
+
+@Primitive
+def dot_of_mixed_bytes(left: Expr, right: Expr) -> Expr:
+    return _dot(left, right, "uint8")
 
 
 @Primitive
 def dot_of_pairs(left: Expr, right: Expr) -> Expr:
-    return _dot(left, right, 16)
+    return _dot(left, right, "int16")
 
 
 def interleaved(low: Expr, high: Expr) -> Expr:
@@ -54,11 +60,15 @@ def interleaved(low: Expr, high: Expr) -> Expr:
     return tirx.reinterpret(retyped(low, _doubled(low)), tirx.Shuffle([low, high], order))
 
 
-def _dot(left: Expr, right: Expr, bits: int) -> Expr:
-    def part(word: Expr, lowest: int) -> Expr:
-        return convert(convert(word >> lowest, f"int{bits}"), "int32")
+def _dot(left: Expr, right: Expr, left_type: str) -> Expr:
+    def part(word: Expr, dtype: str) -> Expr:
+        return convert(convert(word, dtype), "int32")
 
-    products = (part(left, lowest) * part(right, lowest) for lowest in range(0, 32, bits))
+    bits = np.iinfo(left_type).bits
+    products = (
+        part(left >> lowest, left_type) * part(right >> lowest, f"int{bits}")
+        for lowest in range(0, 32, bits)
+    )
     return functools.reduce(operator.add, products)
 
 

@@ -6,6 +6,7 @@ Each has the block "sums". Where those start from a value, "origin" holds it and
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 from tvm import te, tirx
 
 from tvm_acl.core.arithmetic import ceil_div, round_up
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DepthwiseBlocks(SumBlocks):
+    repeated: str
+    """If the layout `repeats`: `src`, with each channel `depth_multiplier` times over."""
     image: str
     filters: str
     filter_sums: str
@@ -41,11 +44,12 @@ class Direct:
 
     float_type: str = "float32"
     """What floats are summed in."""
+    repeats: bool = False
 
     def sums(self, op: "DepthwiseConvolution", tensors: Tensors) -> Sums:
         floats = op.src.dtype.is_float
         factor, total = (self.float_type,) * 2 if floats else ("int16", "int32")
-        src = bordered(op.image, op.sliding, _source(op, tensors, factor), 0)
+        src = bordered(op.image, op.sliding, _source(op, tensors, factor, self.repeats), 0)
         weights = _weights(op, tensors, factor)
         if factor != op.weights.dtype.storage:
             weights = image_stage(BLOCKS.filters, op.filters, weights)
@@ -72,15 +76,21 @@ class Words:
     Zero points follow the algebra of quantized_product.py.
     """
 
-    depth: int
+    image_type: str
+    """Of a word's parts. The weights' are as wide, and signed."""
     band: int
     """Over 1 only if the stride and the dilation are equal along y."""
     lanes: int
     """The channels are padded to a multiple of this."""
+    repeats: bool = False
 
     @property
-    def part_type(self) -> str:
-        return f"int{32 // self.depth}"
+    def depth(self) -> int:
+        return 32 // np.iinfo(self.image_type).bits
+
+    @property
+    def weight_type(self) -> str:
+        return self.image_type.removeprefix("u")
 
     def stacks(self, op: "DepthwiseConvolution") -> int:
         """The rows of words that a band reads."""
@@ -88,18 +98,18 @@ class Words:
 
     def sums(self, op: "DepthwiseConvolution", tensors: Tensors) -> Sums:
         output = op.output._replace(channels=round_up(op.output.channels, self.lanes))
-        za, zb = (recoded_zero(info, self.part_type) for info in op.factors)
-        weights = _weights(op, tensors, self.part_type)
+        za, zb = map(recoded_zero, op.factors, (self.image_type, self.weight_type))
+        weights = _weights(op, tensors, self.weight_type)
         image, filters = self._image(op, tensors, output), self._filters(op, weights, output)
         stack, kx = taps = tap_axes(self.stacks(op), op.filters.width)
 
         def element(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
             band, row = y // self.band, y % self.band
             word = image(n, band, stack, x * op.stride[1] + kx * op.dilation[1], c)
-            term = dot(word, filters(row, stack, kx, c), self.depth)
+            term = dot(word, filters(row, stack, kx, c), self.image_type)
             if zb:
-                zero = tirx.const(zb, self.part_type)
-                term -= dot(word, self._column(op, row, stack, lambda _: zero), self.depth)
+                zero = tirx.const(zb, self.weight_type)
+                term -= dot(word, self._column(op, row, stack, lambda _: zero), self.image_type)
             return te.sum(term, taps)
 
         sums = Sums(image_stage(BLOCKS.sums, output, element), output, op.output.channels)
@@ -120,8 +130,8 @@ class Words:
     def _image(self, op: "DepthwiseConvolution", tensors: Tensors, output: Image) -> te.Tensor:
         """[n, band, stack, x, channel]."""
         image, sliding = op.image, op.sliding
-        source = _source(op, tensors, self.part_type)
-        zero, rows = recoded_zero(op.src, self.part_type), op.filters.height + self.band - 1
+        source = _source(op, tensors, self.image_type, self.repeats)
+        zero, rows = recoded_zero(op.src, self.image_type), op.filters.height + self.band - 1
         used = min(rows, self.depth)
 
         def element(n: Expr, band: Expr, stack: Expr, x: Expr, c: Expr) -> Expr:
@@ -155,14 +165,15 @@ class Words:
         return word_of([guarded([ky >= 0, ky < op.filters.height], tap(ky)) for ky in rows])
 
 
-def _source(op: "DepthwiseConvolution", tensors: Tensors, dtype: str) -> Element:
+def _source(op: "DepthwiseConvolution", tensors: Tensors, dtype: str, repeats: bool) -> Element:
     """By the output's channel."""
 
-    def element(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
-        place = op.image.index(n, y, x, c // op.depth_multiplier)
-        return recode(at(tensors["src"], *place), op.src, dtype)
+    def stored(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
+        return at(tensors["src"], *op.image.index(n, y, x, c // op.depth_multiplier))
 
-    return element
+    widened = op.image._replace(channels=op.output.channels)
+    element = image_stage(BLOCKS.repeated, widened, stored) if repeats else stored
+    return lambda *place: recode(element(*place), op.src, dtype)
 
 
 def _weights(op: "DepthwiseConvolution", tensors: Tensors, dtype: str) -> Element:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tvm import te
 
 from tvm_acl.core import parse
+from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.target import Target
@@ -24,6 +25,9 @@ from tvm_acl.ops.operator import INFERRED, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
 from tvm_acl.ops.sliding.image_copy import ImageCopy
 from tvm_acl.ops.sliding.winograd import Winograd
+
+_WIDEST_LOAD = 16
+"""In floats."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,14 @@ class GEMMConvolution(Convolution, WeightedProduct):
 
     @property
     def copies_image(self) -> bool:
-        """Unless each output pixel reads just the adjacent channels of one input pixel."""
-        pointwise = self.sliding.kernel == (1, 1) and self.sliding.pad == ((0, 0), (0, 0))
-        return not (pointwise and self.image.layout == "NHWC")
+        """Unless `src` already has all that the copy would: no border, and long runs of floats."""
+        if self.sliding.pad != ((0, 0), (0, 0)) or self.image.layout != "NHWC":
+            return True
+        if self.sliding.kernel == (1, 1):
+            return False
+        adjacent = self.groups == 1 and self.src.padding.left == self.src.padding.right == 0
+        whole = self.extents.depth % _WIDEST_LOAD == 0
+        return not (self.src.dtype is DataType.F32 and adjacent and whole)
 
     @property
     def recodes_lhs(self) -> bool:
@@ -109,7 +118,9 @@ class GEMMConvolution(Convolution, WeightedProduct):
             (n, y, x), (ky, kx) = unravel(i, pixels), unravel(segment, taps)
             x = x * sliding.stride[1] + kx * sliding.dilation[1]
             if not copies:
-                return src(n, y * sliding.stride[0], x, group * filters.channels + k)
+                y = y * sliding.stride[0] + ky * sliding.dilation[0]
+                along, c = unravel(k, (self._run, filters.channels))
+                return src(n, y, x + along, group * filters.channels + c)
             line, _ = unravel(i, (pixels[0] * pixels[1], pixels[2]))
             return copy(group, line, ky * sliding.dilation[0], x * filters.channels + k)
 
@@ -138,7 +149,7 @@ class GEMMConvolution(Convolution, WeightedProduct):
         pipeline, sliding, groups = Pipeline(self), self.sliding, self.groups
         filters = pipeline.view("filters", "weights", self.filters.shape())
         b = pipeline.add(WeightsReshape, "reshaped", {"src": filters}, groups=groups)
-        if not self.copies_image and sliding.stride == (1, 1) and groups == 1:
+        if not self.copies_image and sliding.kernel == sliding.stride == (1, 1) and groups == 1:
             batch, height, width, channels, _ = self.image
             a = pipeline.view("pixels", "src", (batch, 1, height * width, channels))
         else:

@@ -37,7 +37,7 @@ def _parts(word: Expr, bits: int) -> Expr:
     return tirx.reinterpret(f"int{bits}x{lanes(word) * 32 // bits}", word)
 
 
-def _sdot(name: str, dtype: str, *operands: Expr) -> Expr:
+def _from_zero(name: str, dtype: str, *operands: Expr) -> Expr:
     """LLVM folds the addition that follows into the zero."""
     zero = tirx.Broadcast(tirx.const(0, "int32"), lanes(operands[0]))
     return llvm(name, dtype, zero, *(_parts(word, 8) for word in operands))
@@ -49,7 +49,15 @@ def _pmaddwd(name: str, dtype: str, *operands: Expr) -> Expr:
 
 words.joined.lower("llvm", words.interleaved)
 larger.lower("llvm.aarch64", lambda x, y: llvm("maximum", dtype_of(x), x, y))
-_lower(words.dot_of_bytes, {(128, "dotprod"): "aarch64.neon.sdot"}, _sdot)
+_lower(words.dot_of_bytes, {(128, "dotprod"): "aarch64.neon.sdot"}, _from_zero)
+_lower(
+    words.dot_of_mixed_bytes,
+    {
+        (512, "avx512vnni"): "x86.avx512.vpdpbusd.512",
+        (256, "avxvnni"): "x86.avx512.vpdpbusd.256",
+    },
+    _from_zero,
+)
 _lower(
     words.dot_of_pairs,
     {

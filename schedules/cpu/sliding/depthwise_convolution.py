@@ -1,10 +1,11 @@
 """A tile of sums stays in registers while the taps go by; see channelwise.py.
 
 Floats are read straight from the image. For 8-bit NHWC, each band of output rows first stacks the
-input rows that it needs into words, so that one dot product (sdot, pmaddwd) takes several taps.
+input rows that it needs into words, so that one dot product (sdot, vpdpbusd, pmaddwd) takes
+several taps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tvm import s_tir
 
@@ -16,9 +17,10 @@ from tvm_acl.ops.sliding.depthwise_sums import DepthwiseBlocks, Direct, Words
 from tvm_acl.schedules.cpu.isa import isa_of
 from tvm_acl.schedules.cpu.sliding import channelwise
 from tvm_acl.schedules.schedule import Job, Schedule, Space
-from tvm_acl.schedules.steps import Loop, keep_whole, pack, vectorize_tile
+from tvm_acl.schedules.steps import Loop, keep_whole, pack, share_outer, vectorize_tile
 
 _MOST_F16_TERMS = 256
+_MOST_INTERLEAVED = 8
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ def schedule_depthwise(
     channelwise.reduce_in_registers(sch, blocks.sums, tiles.across, lanes, knobs.unroll)
     vectorize_tile(sch, within, isa.lanes(op.dst.dtype.storage))
     if isinstance(layout, Words):
-        _stack_rows(sch, blocks, band, isa.lanes(layout.part_type))
+        _stack_rows(sch, blocks, band, isa.lanes(layout.image_type))
+    if blocks.repeated:
+        _repeat_channels(sch, blocks.repeated, op.depth_multiplier)
 
 
 def _stack_rows(sch: s_tir.Schedule, blocks: DepthwiseBlocks, band: Loop, lanes: int) -> None:
@@ -56,11 +60,22 @@ def _stack_rows(sch: s_tir.Schedule, blocks: DepthwiseBlocks, band: Loop, lanes:
     keep_whole(sch, sch.get_loops(blocks.filters)[0])
 
 
-def _word_depth(op: DepthwiseConvolution, target: Target) -> int:
-    """The taps that the target's dot product takes; 0 if it has none for this operator."""
+def _repeat_channels(sch: s_tir.Schedule, block: str, multiplier: int) -> None:
+    """LLVM turns a loop with a few adjacent stores into interleaved vectors."""
+    *outer, channel = sch.get_loops(block)
+    share_outer(sch, outer[:2])
+    _, copies = sch.split(channel, [None, multiplier])
+    if multiplier <= _MOST_INTERLEAVED:
+        sch.unroll(copies)
+
+
+def _word_type(op: DepthwiseConvolution, target: Target) -> str:
+    """The pixels that the target's dot product takes; empty if it has none for this operator."""
     if op.src.dtype.is_float or op.image.layout != "NHWC":
-        return 0
-    return 2 if target.arch == "x86_64" else 4 if "dotprod" in target.features else 0
+        return ""
+    if target.arch == "x86_64":
+        return "uint8" if isa_of(target).instructions[0].name == "vpdpbusd" else "int16"
+    return "int8" if "dotprod" in target.features else ""
 
 
 def _float_type(op: DepthwiseConvolution, target: Target) -> str:
@@ -73,12 +88,16 @@ def _sum_lanes(op: DepthwiseConvolution, target: Target) -> int:
 
 
 def _layout(op: DepthwiseConvolution, target: Target, knobs: DepthwiseKnobs) -> Direct | Words:
+    lanes, multiplier = _sum_lanes(op, target), op.depth_multiplier
+    ragged = op.image.channels > 1 and multiplier > 1 and multiplier % lanes > 0
+    repeats = ragged and op.image.layout == "NHWC"  # or each lane would be a load of its own
     if not knobs.words:
-        return Direct(_float_type(op, target))
-    depth = _word_depth(op, target)
-    require(depth, "words need 8-bit NHWC tensors, and a target with a dot product")
-    spare_rows = -op.filters.height % depth if op.stride[0] == op.dilation[0] else 0
-    return Words(depth, min(2, 1 + spare_rows, op.output.height), _sum_lanes(op, target))
+        return Direct(_float_type(op, target), repeats)
+    dtype = _word_type(op, target)
+    require(dtype, "words need 8-bit NHWC tensors, and a target with a dot product")
+    words = Words(dtype, 1, lanes, repeats)
+    spare_rows = -op.filters.height % words.depth if op.stride[0] == op.dilation[0] else 0
+    return replace(words, band=min(2, 1 + spare_rows, op.output.height))
 
 
 def _knobs(job: Job[DepthwiseConvolution]) -> DepthwiseKnobs:
@@ -89,7 +108,7 @@ def _knobs(job: Job[DepthwiseConvolution]) -> DepthwiseKnobs:
     columns = min(lanes * vectors, round_up(width, lanes))
     unroll = channelwise.default_unroll(op.sliding.kernel)
     return DepthwiseKnobs(
-        channelwise.even_tile(height, rows), columns, unroll, bool(_word_depth(op, job.target))
+        channelwise.even_tile(height, rows), columns, unroll, bool(_word_type(op, job.target))
     )
 
 
@@ -99,7 +118,7 @@ def _space(job: Job[DepthwiseConvolution]) -> Space:
         "rows": (4, 6, 8, 2, 3, 5, 7, 1),
         "columns": [lanes * n for n in (1, 2, 4)],
         "unroll": (2, 1, 0),
-        "words": (True, False) if _word_depth(job.op, job.target) else (False,),
+        "words": (True, False) if _word_type(job.op, job.target) else (False,),
     }
 
 

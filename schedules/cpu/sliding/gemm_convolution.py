@@ -74,7 +74,7 @@ def _lines(op: GEMMConvolution) -> int:
 def _direct_band(job: Job[GEMMConvolution]) -> int:
     """Bands that take a quarter of L2, in a number that the threads can divide."""
     op, path, l2 = job.op, job.op.sliding, job.target.caches.l2
-    if not is_large(op):
+    if not (op.copies_image and is_large(op)):
         return 0
     overlap = (path.reach[0] - 1) // path.stride[0] + 1 - path.output[0]
     far = op.weights.total_size > l2 // 2 or "weights" not in job.constants

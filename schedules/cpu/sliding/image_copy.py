@@ -22,7 +22,7 @@ class BandKnobs(ProductKnobs):
 
 
 def is_large(op: GEMMConvolution) -> bool:
-    return op.copies_image and op.src.total_size > _LARGEST_WHOLE
+    return op.src.total_size > _LARGEST_WHOLE
 
 
 def copy_image(sch: s_tir.Schedule, op: GEMMConvolution, isa: Isa, band: Loop | None) -> None:

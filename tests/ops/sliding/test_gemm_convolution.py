@@ -173,3 +173,14 @@ def test_rows_of_three_channels_are_copied_as_whole_vectors():
     lines = acl.build(op, "x86-64").source("tir").splitlines()
     loads = [line.partition("src_1[")[2] for line in lines if "src_1[" in line]
     assert loads and not any("%" in load for load in loads)
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-a53"])
+@pytest.mark.parametrize(("channels", "kernel", "dilation"), [(3, (2, 16), 1), (16, (2, 3), 2)])
+def test_unpadded_floats_are_read_in_place(harness, target, channels, kernel, dilation):
+    src = acl.TensorInfo((2, 7, 37, channels), "f32", layout="NHWC")
+    weights = acl.TensorInfo((10, *kernel, channels), "f32")
+    op = acl.GEMMConvolution(src, weights, stride=(2, 3), dilation=dilation)
+    assert not op.copies_image
+    harness.check(op, target, constants=["weights"])
+    harness.check(op, schedule="acl")
