@@ -146,7 +146,10 @@ def test_scalars_booleans_and_external_weights(cli, monkeypatch):
     y = net.node("Where", net.input("keep", (300,), bool), net.node("Tanh", x), x)
     model = onnx.load_from_string(net.finish({"y": y, "positive": net.node("Less", x, y)}))
     Path("folder").mkdir()
-    onnx.save(model, "folder/net.onnx", save_as_external_data=True)
+    Path("blobs").mkdir()
+    onnx.save(model, "blobs/net.onnx", save_as_external_data=True)
+    for blob in Path("blobs").iterdir():  # As in Hugging Face's cache.
+        Path("folder", blob.name).symlink_to(".." / blob)
     assert cli("run", "folder/net.onnx", "--check", "--json").json[0]["peer"]["agrees"]
     plant(monkeypatch, onnx_reader.CONVERTERS, "Tanh", lambda emit, y: emit(relax.op.abs, y))
     assert failed(cli("run", "folder/net.onnx", "--check", "--json"))["tensor"] == "Tanh_1_0"

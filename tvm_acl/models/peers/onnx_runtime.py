@@ -1,6 +1,7 @@
 """ONNX Runtime, with each node run as it is written."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import onnx
 import onnxruntime as ort
@@ -21,8 +22,13 @@ def answer(question: Question) -> Answer:
     added = names[len(set(question.outputs)) :]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
 
-    options = _options(nodes, str(question.path.parent))
-    source = model.SerializeToString() if added else question.path
+    options, source = _options(nodes), question.path
+    if added:
+        source, files = model.SerializeToString(), _external_files(model, question.path.parent)
+        if files:
+            contents = list(files.values())
+            sizes = list(map(len, contents))
+            options.add_external_initializers_from_files_in_memory(list(files), contents, sizes)
     session = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     results = session.run(names, dict(question.inputs))
     return Answer(
@@ -30,10 +36,16 @@ def answer(question: Question) -> Answer:
     )
 
 
-def _options(nodes: Sequence[onnx.NodeProto], folder: str) -> ort.SessionOptions:
+def _external_files(model: onnx.ModelProto, folder: Path) -> dict[str, bytes]:
+    """A model in memory has no folder. Our reader has seen to it that these lie within its own."""
+    tensors = filter(onnx.external_data_helper.uses_external_data, model.graph.initializer)
+    locations = {onnx.external_data_helper.ExternalDataInfo(x).location for x in tensors}
+    return {location: (folder / location).read_bytes() for location in locations}
+
+
+def _options(nodes: Sequence[onnx.NodeProto]) -> ort.SessionOptions:
     options, levels = ort.SessionOptions(), ort.GraphOptimizationLevel
     options.graph_optimization_level = levels.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     if any(node.op_type in _INTEGER_PRODUCTS for node in nodes):
         # On x86 without VNNI these saturate at 16 bits, unless an optimizer makes them unsigned.
         options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
