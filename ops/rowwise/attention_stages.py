@@ -91,6 +91,7 @@ class AttentionBlocks(Blocks):
     running: str
     """With several blocks of keys: the sums so far."""
     normaliser: str
+    normalised: str
     result: str
 
 
@@ -121,10 +122,14 @@ class Stages:
             return tirx.Select(tirx.EQ(total(head, column), 0.0), blind, 1 / total(head, column))
 
         normaliser = stage(BLOCKS.normaliser, (self.heads, self.columns), reciprocal)
+        normalised = stage(
+            BLOCKS.normalised,
+            (self.heads, sizes.features, self.columns),
+            lambda head, feature, column: mixed(head, feature, column) * normaliser(head, column),
+        )
 
         def finished(head: Expr, column: Expr, feature: Expr) -> Expr:
-            value = mixed(head, feature, column) * normaliser(head, column)
-            return value.astype(self.op.dst.dtype.storage)
+            return normalised(head, feature, column).astype(self.op.dst.dtype.storage)
 
         result = stage(BLOCKS.result, (self.heads, sizes.columns, sizes.features), finished)
 

@@ -26,7 +26,7 @@ from tvm_acl.schedules.cpu.rowwise import attention_knobs
 from tvm_acl.schedules.cpu.rowwise.attention_knobs import AttentionKnobs
 from tvm_acl.schedules.cpu.transposing import transpose_by_tiles
 from tvm_acl.schedules.schedule import Schedule
-from tvm_acl.schedules.steps import Loop, pack, share_outer, vectorize_tile
+from tvm_acl.schedules.steps import Loop, pack, vectorize_tile
 
 
 def schedule_attention(
@@ -61,8 +61,7 @@ class _Steps:
         self.sch, self.op, self.target, self.knobs = sch, op, target, knobs
         self.layout = attention_knobs.layout_of(op, target, knobs)
         self.blocks, self.lanes = AttentionBlocks.within(sch.mod), self.layout.lanes
-        panels = ceil_div(knobs.block_queries, knobs.panel) if self.blocks.running else 1
-        self.block_width = min(panels, ceil_div(op.sizes.columns, knobs.panel)) * knobs.panel
+        self.block_width = attention_knobs.block_width(op, knobs)
 
     def share_queries(self) -> Loop:
         """Returns the loop over their blocks."""
@@ -70,9 +69,9 @@ class _Steps:
         sch.reverse_compute_inline("dst")
         head, column, _ = sch.get_loops(self.blocks.result)
         block, _ = sch.split(column, [None, self.block_width])
-        # Later queries see more keys, so equal shares of them are not equal work.
-        share_outer(sch, [head] if self.op.sizes.heads % 2 == 0 else [head, block])
-        self._in_vectors(pack(sch, self.blocks.normaliser, block)[-1])
+        sch.parallel(head if self.knobs.parallel == "heads" else block)
+        for name in (self.blocks.normalised, self.blocks.normaliser):
+            self._in_vectors(pack(sch, name, block)[-1])
         return block
 
     def join(self, query_block: Loop) -> tuple[Loop, Loop]:

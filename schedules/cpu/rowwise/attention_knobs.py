@@ -1,10 +1,10 @@
 """The knobs of attention, their defaults, and what they ask of the GEMM core."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, get_args
 
 from tvm_acl.core import parse
-from tvm_acl.core.arithmetic import ceil_div
+from tvm_acl.core.arithmetic import ceil_div, round_up
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
@@ -20,9 +20,13 @@ from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
 _BLOCK_KEYS = 256
 _CAUSAL_BLOCK_KEYS = 128
 """Smaller blocks follow the diagonal more closely, but each costs a join."""
-_BLOCK_QUERIES = 96
+_BLOCK_QUERIES = 192
 _LEAST_ROWS = 4
 """A flatter tile is a wider panel, whose scores leave L1."""
+_BEYOND_L1 = 1.08
+"""What they then cost."""
+
+Shared = Literal["heads", "queries"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class AttentionKnobs:
     """The most keys whose scores are held at once."""
     block_queries: int = field(metadata=UNMODELLED)
     """With several blocks of keys: the queries that meet each while it is in cache."""
+    parallel: Shared = field(default="heads", metadata=UNMODELLED)
 
 
 class Core(NamedTuple):
@@ -57,8 +62,15 @@ def layout_of(op: Attention, target: Target, knobs: AttentionKnobs) -> Attention
         parse.integer(f"knob {name}", getattr(knobs, name), 1, 16)
     for name in ("block_keys", "block_queries"):
         parse.integer(f"knob {name}", getattr(knobs, name), 2)
+    parse.choice("knob parallel", knobs.parallel, get_args(Shared))
     tilings = (core_of(op, target, knobs, prefix).tiling for prefix in (SCORING, MIXING))
     return AttentionLayout(ceil_div(op.sizes.keys, knobs.block_keys), *tilings, lanes=lanes)
+
+
+def block_width(op: Attention, knobs: AttentionKnobs) -> int:
+    """The queries in a block: whole panels."""
+    wanted = knobs.block_queries if op.sizes.keys > knobs.block_keys else 1
+    return round_up(min(wanted, op.sizes.columns), knobs.panel)
 
 
 def core_of(op: Attention, target: Target, knobs: AttentionKnobs, prefix: str) -> Core:
@@ -78,20 +90,31 @@ def core_of(op: Attention, target: Target, knobs: AttentionKnobs, prefix: str) -
 
 
 def default_knobs(job: Job[Attention]) -> AttentionKnobs:
-    return _candidates(job)[0]
+    """The threads share whichever leaves them idle least."""
+    op, knobs = job.op, _candidates(job)[0]
+    heads, blocks = (
+        op.sizes.batch * op.sizes.heads,
+        ceil_div(op.sizes.columns, block_width(op, knobs)),
+    )
+    by_heads, by_queries = (round_up(n, job.threads) / n for n in (heads, blocks))
+    if op.causal:  # the last share sees the most keys
+        by_queries *= 2 - 1 / job.threads
+    return replace(knobs, parallel="queries") if by_queries < by_heads else knobs
 
 
 def knob_space(job: Job[Attention]) -> Space:
     candidates = _candidates(job)
-    default = candidates[0]
-    options = {
+    default = default_knobs(job)
+    options: dict[str, list[object]] = {
         name: [getattr(knobs, name) for knobs in candidates[:4]]
         for name in ("panel", "tile_keys", "tile_features")
     }
     options["unroll"] = [default.unroll, 2, 4, 8]
     if job.op.sizes.keys > 64:
         options["block_keys"] = [default.block_keys, 64, 128, 256, 512]
-        options["block_queries"] = [default.block_queries, 48, 192]
+        options["block_queries"] = [default.block_queries, 48, 96]
+    if job.threads > 1:
+        options["parallel"] = [default.parallel, *get_args(Shared)]
     space = {name: list(dict.fromkeys(values)) for name, values in options.items()}
     return {name: values for name, values in space.items() if len(values) > 1}
 
@@ -101,7 +124,13 @@ def _candidates(job: Job[Attention]) -> list[AttentionKnobs]:
     op, isa = job.op, isa_of(job.target)
     block_keys = _CAUSAL_BLOCK_KEYS if op.causal else _BLOCK_KEYS
     scoring, mixing = (_best_tiles(op, isa, block_keys, prefix) for prefix in (SCORING, MIXING))
-    panels = sorted(scoring.keys() & mixing.keys(), key=lambda n: (scoring[n][0] + mixing[n][0], n))
+    keys = _extents(op, isa, block_keys, SCORING).rows
+
+    def cost(panel: int) -> float:
+        fits = panel * keys * 4 <= job.target.caches.l1 * 3 // 4
+        return (scoring[panel][0] + mixing[panel][0]) * (1 if fits else _BEYOND_L1)
+
+    panels = sorted(sorted(scoring.keys() & mixing.keys()), key=cost)
     unroll = 4 if not _instruction(isa).spare_registers else 1
     return [
         AttentionKnobs(n, scoring[n][1], mixing[n][1], unroll, block_keys, _BLOCK_QUERIES)

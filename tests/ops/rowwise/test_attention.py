@@ -110,8 +110,8 @@ def test_a_hidden_key_may_hold_anything(harness):
 
 
 def test_memory_does_not_grow_with_the_length():
-    short, long = (acl.build(attention(n, n, 64)).scratch_size for n in (1024, 16384))
-    assert short == long < 512 * 1024
+    short, long = (acl.build(attention(n, n, 64)).scratch_size for n in (1024, 16381))
+    assert short == long < 384 * 1024
 
 
 @pytest.mark.parametrize(
