@@ -60,6 +60,8 @@ class AttentionLayout:
     mixing: Tiling | None = None
     lanes: int = 1
     """Columns of zeros fill the last vector."""
+    block_columns: int = 1
+    """Those that are finished together."""
 
     def block_keys(self, sizes: Sizes) -> int:
         return ceil_div(sizes.keys, self.key_blocks)
@@ -92,6 +94,7 @@ class AttentionBlocks(Blocks):
     """With several blocks of keys: the sums so far."""
     normaliser: str
     normalised: str
+    """Over whole blocks of columns."""
     result: str
 
 
@@ -122,11 +125,13 @@ class Stages:
             return tirx.Select(tirx.EQ(total(head, column), 0.0), blind, 1 / total(head, column))
 
         normaliser = stage(BLOCKS.normaliser, (self.heads, self.columns), reciprocal)
-        normalised = stage(
-            BLOCKS.normalised,
-            (self.heads, sizes.features, self.columns),
-            lambda head, feature, column: mixed(head, feature, column) * normaliser(head, column),
-        )
+        whole_blocks = round_up(self.columns, self.layout.block_columns)
+
+        def share(head: Expr, feature: Expr, column: Expr) -> Expr:
+            inside = whole_blocks == self.columns or column < self.columns
+            return guarded([inside], mixed(head, feature, column) * normaliser(head, column))
+
+        normalised = stage(BLOCKS.normalised, (self.heads, sizes.features, whole_blocks), share)
 
         def finished(head: Expr, column: Expr, feature: Expr) -> Expr:
             return normalised(head, feature, column).astype(self.op.dst.dtype.storage)

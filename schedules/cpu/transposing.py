@@ -19,7 +19,7 @@ LINE_BYTES = 16
 
 
 def transpose(
-    sch: s_tir.Schedule, read: Loop, stored: Loop, element: Loop = None, store_lanes: int = 0
+    sch: s_tir.Schedule, read: Loop, stored: Loop, element: Loop = None, store_lanes: int = 0, padded: bool = False
 ) -> None:
     """The innermost loops of an elementwise block, in this order, become shuffles.
 
@@ -27,6 +27,7 @@ def transpose(
     stored: and these in what it writes. Its extent is a power of two.
     element: if given, these are adjacent on both sides, and move as one.
     store_lanes: the width of a store, if the whole tile is dense where it is written.
+    padded: may whole tiles be read, even past a ragged edge?
     """
     loops = [sch.get(loop) for loop in (read, stored, element) if loop is not None]
     columns, rows, together = (*(int(loop.extent) for loop in loops), 1)[:3]
@@ -37,15 +38,16 @@ def transpose(
         for name in ("lines", "transposed")
     )
 
-    def at(place: Sequence[Expr], statement: tirx.Stmt) -> tirx.Stmt:
+    def at(place: Sequence[Expr], statement: tirx.Stmt, condition: Expr) -> tirx.Stmt:
         axes = [axis.var for axis in realize.block.iter_vars]
         plain = _substitute(statement, dict(zip(axes, realize.iter_values, strict=True)))
         variables = dict(zip((loop.loop_var for loop in loops), place, strict=False))
-        return _substitute(tirx.IfThenElse(realize.predicate, plain, None), variables)
+        return _substitute(tirx.IfThenElse(condition, plain, None), variables)
 
     row, lane = tirx.Var("row", "int32"), tirx.Var("lane", "int32")
     column, part = unravel(lane, (columns, together))
-    load = at((column, row, part), tirx.BufferStore(before, store.value, [row * length + lane]))
+    load = tirx.BufferStore(before, store.value, [row * length + lane])
+    load = at((column, row, part), load, tirx.const(True) if padded else realize.predicate)
     loads = _vectors(row, rows, lane, length, load)
 
     runs = [tirx.Ramp(n * length, 1, length) for n in range(rows)]
@@ -57,7 +59,7 @@ def transpose(
     column, *rest = unravel(lane, (width // (rows * together), rows, together))
     place = (piece * (width // (rows * together)) + column, *rest)
     moved = tirx.BufferLoad(after, [piece * width + lane])
-    write = at(place, tirx.BufferStore(store.buffer, moved, store.indices))
+    write = at(place, tirx.BufferStore(store.buffer, moved, store.indices), realize.predicate)
     stores = _vectors(piece, rows * length // width, lane, width, write)
 
     steps = [tirx.AllocBuffer(before), tirx.AllocBuffer(after), loads, *shuffles, stores]
@@ -65,13 +67,13 @@ def transpose(
     sch.state.replace(sch.get_sref(read), once)
 
 
-def transpose_by_tiles(sch: s_tir.Schedule, read: Loop, stored: Loop) -> None:
+def transpose_by_tiles(sch: s_tir.Schedule, read: Loop, stored: Loop, padded: bool = False) -> None:
     """Cut a block's two innermost loops into squares of four words, and transpose each."""
     if 1 in (extent(sch, read), extent(sch, stored)):
         return
     (down, read), (across, stored) = (sch.split(loop, [None, 4]) for loop in (read, stored))
     sch.reorder(across, down, read, stored)
-    transpose(sch, read, stored)
+    transpose(sch, read, stored, padded=padded)
 
 
 def _zipped(vectors: list[Expr], together: int) -> list[Expr]:

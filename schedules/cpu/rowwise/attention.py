@@ -61,7 +61,7 @@ class _Steps:
         self.sch, self.op, self.target, self.knobs = sch, op, target, knobs
         self.layout = attention_knobs.layout_of(op, target, knobs)
         self.blocks, self.lanes = AttentionBlocks.within(sch.mod), self.layout.lanes
-        self.block_width = attention_knobs.block_width(op, knobs)
+        self.block_width = self.layout.block_columns
 
     def share_queries(self) -> Loop:
         """Returns the loop over their blocks."""
@@ -71,7 +71,8 @@ class _Steps:
         block, _ = sch.split(column, [None, self.block_width])
         sch.parallel(head if self.knobs.parallel == "heads" else block)
         for name in (self.blocks.normalised, self.blocks.normaliser):
-            self._in_vectors(pack(sch, name, block)[-1])
+            # Split as the running sums are, or TVM may fail to shrink those to one block.
+            self._in_vectors(sch.split(pack(sch, name, block)[-1], [None, self.knobs.panel])[1])
         return block
 
     def join(self, query_block: Loop) -> tuple[Loop, Loop]:
@@ -122,7 +123,8 @@ class _Steps:
             transpose_by_tiles(sch, *sch.get_loops(blocks.bias)[-2:])
         *_, column, feature = sch.get_loops(blocks.result)
         if orders["dst"].endswith("D"):
-            transpose_by_tiles(sch, column, feature)
+            # TVM would not shrink a buffer to one block, if the last were read less than written.
+            transpose_by_tiles(sch, column, feature, padded=self.op.sizes.features % 4 == 0)
         else:
             sch.reorder(feature, column)
             self._in_vectors(column)

@@ -63,11 +63,12 @@ def layout_of(op: Attention, target: Target, knobs: AttentionKnobs) -> Attention
     for name in ("block_keys", "block_queries"):
         parse.integer(f"knob {name}", getattr(knobs, name), 2)
     parse.choice("knob parallel", knobs.parallel, get_args(Shared))
-    tilings = (core_of(op, target, knobs, prefix).tiling for prefix in (SCORING, MIXING))
-    return AttentionLayout(ceil_div(op.sizes.keys, knobs.block_keys), *tilings, lanes=lanes)
+    scoring, mixing = (core_of(op, target, knobs, prefix).tiling for prefix in (SCORING, MIXING))
+    key_blocks = ceil_div(op.sizes.keys, knobs.block_keys)
+    return AttentionLayout(key_blocks, scoring, mixing, lanes, _block_width(op, knobs))
 
 
-def block_width(op: Attention, knobs: AttentionKnobs) -> int:
+def _block_width(op: Attention, knobs: AttentionKnobs) -> int:
     """The queries in a block: whole panels."""
     wanted = knobs.block_queries if op.sizes.keys > knobs.block_keys else 1
     return round_up(min(wanted, op.sizes.columns), knobs.panel)
@@ -94,7 +95,7 @@ def default_knobs(job: Job[Attention]) -> AttentionKnobs:
     op, knobs = job.op, _candidates(job)[0]
     heads, blocks = (
         op.sizes.batch * op.sizes.heads,
-        ceil_div(op.sizes.columns, block_width(op, knobs)),
+        ceil_div(op.sizes.columns, _block_width(op, knobs)),
     )
     by_heads, by_queries = (round_up(n, job.threads) / n for n in (heads, blocks))
     if op.causal:  # the last share sees the most keys

@@ -109,9 +109,10 @@ def test_a_hidden_key_may_hold_anything(harness):
     assert np.isfinite(harness.check(op, arrays=arrays, knobs={"block_keys": 3})).all()
 
 
-def test_memory_does_not_grow_with_the_length():
-    short, long = (acl.build(attention(n, n, 64)).scratch_size for n in (1024, 16381))
-    assert short == long < 384 * 1024
+@pytest.mark.parametrize(("length", "causal"), [(16381, False), (16384, True)])
+def test_scratch_memory_is_for_one_block(length, causal):
+    op = attention(length, length, 64, causal=causal)
+    assert acl.build(op).scratch_size < op.query.total_size // 16
 
 
 @pytest.mark.parametrize(

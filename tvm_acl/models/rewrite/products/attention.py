@@ -62,6 +62,7 @@ def _attention(flow: Flow, layers: Layers, weights: Expr, value: Expr, like: Exp
     softmax, blind = _softmax_behind(flow, weights)
     product, masking = _scores_behind(flow, softmax.args[0], _MOST_STEPS)
     query, transposed_key = product.args
+    require(not flow.is_fixed(transposed_key), "constant keys are better packed as weights")
     lead, (queries, keys) = shape_of(softmax)[:-2], shape_of(softmax)[-2:]
     require(
         math.prod(shape_of(like)[:-2]) == math.prod(lead), "its values have batches of their own"
