@@ -1,6 +1,7 @@
 """A case in the plain terms that every peer shares: dense arrays, fixed ranks, numbers."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from tvm_acl.core.quantization import Bounds
 from tvm_acl.core.tensor_info import aligned_bytes
 from tvm_acl.ops.arithmetic.epilogue import Epilogue
 from tvm_acl.ops.graph.sequential import Sequential
+from tvm_acl.ops.matmul.matmul import MatMul
+from tvm_acl.ops.rowwise.attention import Attention
 
 IMAGE_OPERATORS = (
     "gemm_convolution", "depthwise_convolution", "pooling", "space_to_batch", "batch_to_space"
@@ -23,6 +26,8 @@ IMAGE_OPERATORS = (
 _PARAMETERS = {
     "gemm": ("alpha", "beta"),
     "gemmlowp": ("multipliers", "shifts"),
+    "matmul": (),
+    "attention": ("scale", "causal", "past"),
     "fully_connected": (),
     "gemm_convolution": ("stride", "pad", "dilation", "groups", "fast_math"),
     "depthwise_convolution": ("stride", "pad", "dilation", "depth_multiplier"),
@@ -60,6 +65,9 @@ class Parameters(TypedDict, total=False):
     axis: int
     log: bool
     epsilon: float
+    scale: float
+    causal: bool
+    past: int
     block: list[int]
     crop: list[int]
     transposed: int
@@ -129,6 +137,10 @@ class Layer:
             parameters["average"] = workload["kind"] == "avg"
         if op.name == "softmax":
             parameters["axis"] %= len(op.dst.shape)
+        if isinstance(op, MatMul):
+            return _as_plain_product(cls("gemm", tensors, parameters), op)
+        if isinstance(op, Attention):
+            return _by_token(cls(op.name, tensors, parameters), op)
         if op.name in ("normalization", "reduce"):
             layer = cls(workload["kind"], tensors, parameters, op.inputs["src"].layout or "NCHW")
             return _as_rows(layer, workload["axis"]) if "axis" in workload else _as_images(layer)
@@ -214,6 +226,33 @@ def _clamp(op: Operation | Sequential) -> list[float]:
     return full if bounds is None else np.clip(bounds, full[0], full[1]).tolist()
 
 
+def _as_plain_product(layer: Layer, op: MatMul) -> Layer:
+    """The peers get their operands transposed for nothing."""
+    back = np.argsort(op.transpose_dst)
+    orders = {"a": op.transpose_a, "b": op.transpose_b, "dst": back}
+    layer = layer.with_data(**{name: layer[name].data.transpose(x) for name, x in orders.items()})
+    shape = layer["dst"].shape
+    if op.dst.dtype.is_float:
+        tensors = {"c" if name == "bias" else name: x for name, x in layer.tensors.items()}
+        layer = dataclasses.replace(layer, tensors=tensors).with_parameters(alpha=1.0, beta=1.0)
+    else:
+        layer = layer.called("gemmlowp")
+    return dataclasses.replace(
+        _with_fixed_ranks(layer), restore=lambda x: x.reshape(shape).transpose(op.transpose_dst)
+    )
+
+
+def _by_token(layer: Layer, op: Attention) -> Layer:
+    """As [batch, length, heads, depth], with keys and values for every head of queries."""
+    if op.mask is not None and not op.mask.dtype.is_float:
+        raise Unsupported("the benchmark gives its peers only masks that are added")
+    data = {name: np.einsum(f"{x}->BLHD", layer[name].data) for name, x in op.orders.items()}
+    for name in ("key", "value"):
+        data[name] = data[name].repeat(op.sizes.group, axis=2)
+    restore = functools.partial(np.einsum, f"BLHD->{op.orders['dst']}")
+    return dataclasses.replace(layer.with_data(**data), restore=restore)
+
+
 def _as_images(layer: Layer) -> Layer:
     images = {n: layer[n].data.reshape(-1, *layer[n].shape[-3:]) for n in ("src", "dst")}
     return layer.with_data(**images)
@@ -262,6 +301,10 @@ def multiply_accumulates(case: Case) -> int:
     """Of the operator's plain definition; 0 if that is not a sum of products."""
     op = case.op
     outputs = math.prod(op.dst.shape)
+    if isinstance(op, MatMul):
+        return outputs * op.extents.depth
+    if isinstance(op, Attention) and not op.causal:
+        return outputs // op.sizes.features * op.sizes.keys * (op.sizes.depth + op.sizes.features)
     if op.name in ("gemm", "gemmlowp"):
         return outputs * op.inputs["a"].shape[-1]
     if op.name in ("gemm_convolution", "fully_connected"):

@@ -234,6 +234,20 @@ def _softmax(graph: _Graph, layer: Layer) -> str:
     return graph.add("QLinearSoftmax", *operands, domain=_MICROSOFT, axis=axis, opset=13)
 
 
+def _attention(graph: _Graph, layer: Layer) -> str:
+    """The operator that its optimizer of transformers would make."""
+    (batch, queries, heads, _), keys = layer["query"].shape, layer["key"].shape[1]
+    causal, mask = layer.parameters["causal"], graph.optional("mask")
+    if causal and layer.parameters["past"] != keys - queries:
+        raise Unsupported("its last query sees the last key")
+    if mask:
+        mask = graph.add("Expand", mask, [batch, 1, queries, keys])
+    tokens = (graph.add("Reshape", name, [0, 0, -1]) for name in ("query", "key", "value"))
+    options = {"num_heads": heads, "scale": layer.parameters["scale"], "unidirectional": causal}
+    mixed = graph.add("MultiHeadAttention", *tokens, "", "", mask, domain=_MICROSOFT, **options)
+    return graph.add("Reshape", mixed, layer["dst"].shape)
+
+
 def _normalization(graph: _Graph, layer: Layer) -> str:
     """Groups are reshaped and normalized as instances, as PyTorch's exporter has it."""
     x, shape, epsilon = graph.real("src"), layer["src"].shape, layer.parameters["epsilon"]
@@ -322,6 +336,7 @@ def _batch_to_space(graph: _Graph, layer: Layer) -> str:
 _DEFINITIONS: dict[str, Callable[[_Graph, Layer], str]] = {
     "gemm": _gemm,
     "gemmlowp": _gemmlowp,
+    "attention": _attention,
     "fully_connected": _fully_connected,
     "gemm_convolution": _convolution,
     "pooling": _pooling,

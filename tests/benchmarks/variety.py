@@ -149,6 +149,8 @@ CASES = [
     case("softmax", "softmax", BOTH, src=A, beta=2.0),
     case("softmax-u8", "softmax", BOTH, src=tensor(U8, 5, 40), beta=0.5),
     case("softmax-s8", "softmax", ACL, src=tensor(S8, 5, 12)),
+    case("matmul", "matmul", BOTH, a=A, b=A, transpose_b=True),
+    case("attention", "attention", set(), **dict.fromkeys(("query", "key", "value"), NCHW)),
     case("layer-norm", "normalization", ACL, src=A),
     case("rms-norm", "normalization", set(), src=A, gamma=tensor(F32, 12), kind="rms"),
     case("group-norm", "normalization", set(), src=NHWC[F32], beta=BIAS, kind="group", groups=2),
