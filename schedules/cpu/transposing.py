@@ -19,7 +19,12 @@ LINE_BYTES = 16
 
 
 def transpose(
-    sch: s_tir.Schedule, read: Loop, stored: Loop, element: Loop = None, store_lanes: int = 0, padded: bool = False
+    sch: s_tir.Schedule,
+    read: Loop,
+    stored: Loop,
+    element: Loop = None,
+    store_lanes: int = 0,
+    padded: bool = False,
 ) -> None:
     """The innermost loops of an elementwise block, in this order, become shuffles.
 

@@ -10,14 +10,26 @@ from tvm import s_tir
 
 from tvm_acl.ops.matmul.layout import Tiling
 from tvm_acl.schedules.cpu.isa import Isa
+from tvm_acl.schedules.cpu.isa.instruction import Instruction
 from tvm_acl.schedules.cpu.transposing import LINE_BYTES, transpose
 from tvm_acl.schedules.steps import Block, extent
 
 _MOST_LINES = 8
+_TRANSPOSING = 4
+"""The issue slots for each line: a load, two zips and a store."""
 
 
 def needs_shuffles(tiling: Tiling, transposed: bool) -> bool:
     return not tiling.along_depth and (transposed or tiling.unit.depth > 1)
+
+
+def packing_cost(isa: Isa, instruction: Instruction, transposed: bool) -> float:
+    """In issue slots, for each packed vector."""
+    if instruction.along_depth:
+        return 0
+    if transposed:
+        return _TRANSPOSING * isa.vector_bytes / LINE_BYTES
+    return math.log2(instruction.unit.depth)
 
 
 def shuffle_rhs(

@@ -1,7 +1,6 @@
 """The knobs of the GEMM core, their defaults, and the space that tuning searches."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -23,6 +22,7 @@ from tvm_acl.ops.matmul.quantized_product import recoded_zero
 from tvm_acl.schedules.common.long_sums import SINGLE_TERMS, depth_block
 from tvm_acl.schedules.cpu.isa import Isa, isa_of
 from tvm_acl.schedules.cpu.isa.instruction import Instruction
+from tvm_acl.schedules.cpu.matmul.packing import packing_cost
 from tvm_acl.schedules.cpu.matmul.tiles import ranked_tiles
 from tvm_acl.schedules.schedule import UNMODELLED, Job, Space
 
@@ -187,8 +187,8 @@ def _costed_tiles(
         taller = ranked_tiles(isa, instruction, with_zeros, step, streamed)
         tiles = [(cost + vectors * _SUMMING, x) for cost, x in tiles if x[0] <= extents.rows]
         tiles += [(cost, x) for cost, x in taller if x[0] > extents.rows]
-    zips = 2 if transposed(job.op).rhs else math.log2(instruction.unit.depth)
-    return [(cost + vectors * zips * (not instruction.along_depth), x) for cost, x in tiles]
+    packing = vectors * packing_cost(isa, instruction, transposed(job.op).rhs)
+    return [(cost + packing, tile) for cost, tile in tiles]
 
 
 def _sums_columns(op: ProductOperator, instruction: Instruction) -> bool:

@@ -11,7 +11,7 @@ from tvm import tirx
 
 from tvm_acl.compiler.lowering import tasks, walk
 from tvm_acl.compiler.lowering.edges import split_edges
-from tvm_acl.compiler.lowering.indices import rejoin_indices
+from tvm_acl.compiler.lowering.indices import rejoin_indices, rejoin_ramps
 from tvm_acl.compiler.lowering.nests import Nest, byte_size
 from tvm_acl.compiler.lowering.walk import Buffer, Expr, Var
 from tvm_acl.compiler.lowering.wrapping import wrap_for_llvm
@@ -61,7 +61,7 @@ def lower_nest(nest: Nest, strides: Mapping[Buffer, tuple[int, ...]], threads: i
     shared = function.with_body(tasks.share(function.body, task, count))
     function = walk.run_passes(shared, transform.FlattenBuffer())
     function = walk.run_passes(
-        function.with_body(wrap_for_llvm(rejoin_indices(function.body))),
+        function.with_body(wrap_for_llvm(rejoin_indices(rejoin_ramps(function.body)))),
         transform.VectorizeLoop(),
         transform.UnrollLoop(),
         transform.RemoveNoOp(),

@@ -50,3 +50,14 @@ def rejoin_indices(body: tirx.Stmt) -> tirx.Stmt:
             ),
         ],
     )
+
+
+def rejoin_ramps(body: tirx.Stmt) -> tirx.Stmt:
+    """Flattening adds a vector of zeros to a constant ramp, which is then loaded lane by lane."""
+
+    def rejoined(total: tirx.Add) -> Expr:
+        if isinstance(total.a, tirx.Broadcast) and isinstance(ramp := total.b, tirx.Ramp):
+            return tirx.Ramp(total.a.value + ramp.base, ramp.stride, ramp.lanes)
+        return total
+
+    return tvm_ffi.structural_map(body, (tirx.Add, rejoined)) if find(body, tirx.Ramp) else body
