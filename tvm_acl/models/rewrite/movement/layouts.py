@@ -46,6 +46,7 @@ _ARG_REDUCTIONS = {"argmax": R.argmax, "argmin": R.argmin}
 _SOFTMAXES = {"nn.softmax": R.nn.softmax, "nn.log_softmax": R.nn.log_softmax}
 _CONVERSIONS = {"quantize": R.quantize, "dequantize": R.dequantize}
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+_LONG_ROW = 32
 
 
 def _transposition(flow: Flow, expr: Expr) -> Expr | None:
@@ -155,9 +156,13 @@ def _resize(flow: Flow, call: Expr, source: Expr, axes: Shape) -> Expr | None:
 
 
 def _softmax(_: Flow, call: Expr, source: Expr, axes: Shape) -> Expr | None:
-    """Rows that the model has made dense stay so."""
-    axis, last = call.attrs.axis % len(axes), len(axes) - 1
-    return None if axis == last != axes[axis] else _SOFTMAXES[name_of(call)](source, axes[axis])
+    """It is fastest along long dense rows, and next across long ones."""
+    axis, last, shape = call.attrs.axis % len(axes), len(axes) - 1, shape_of(call)
+    if axis == last != axes[axis]:
+        return None
+    if axes[axis] == last and shape[axis] < _LONG_ROW <= math.prod(shape[axis + 1 :]):
+        return None
+    return _SOFTMAXES[name_of(call)](source, axes[axis])
 
 
 def _row_norm(_: Flow, call: Expr, source: Expr, axes: Shape) -> Expr | None:
