@@ -11,7 +11,7 @@ from tvm import te, tirx
 
 from tvm_acl.core.arithmetic import ceil_div
 from tvm_acl.ops.blocks import partial_names
-from tvm_acl.ops.indexing import Element, Expr, ravel, stage, unravel
+from tvm_acl.ops.indexing import Element, Expr, dtype_of, ravel, stage, unravel
 
 Combine = Callable[[Expr, Expr], Expr]
 
@@ -93,9 +93,12 @@ class Rows:
         """A value for each row, from the stages `name_0`, `name_1`, ... and lastly `name`.
 
         Those with a reduction axis come first. Their axes are (group, chunk, partial, row).
+        The first has the type of the elements, which may be narrower than that of `identity`.
         """
         names = partial_names(name)
-        reducer = te.comm_reducer(lambda x, y: combine(x, y), lambda _: identity, name)
+        reducer = te.comm_reducer(
+            lambda x, y: combine(x, y), lambda kind: identity.astype(str(kind)), name
+        )
         width, length = (*fold.widths, 1)[0], self.length
 
         def step(group: Expr, number: Expr, partial: Expr, row: Expr) -> Expr:
@@ -105,9 +108,13 @@ class Rows:
             return _if(length % width == 0 or position < length, element(group, position, row))
 
         def _if(inside: Expr, value: Expr) -> Expr:
-            return value if inside is True else tirx.if_then_else(inside, value, identity)
+            return (
+                value
+                if inside is True
+                else tirx.if_then_else(inside, value, identity.astype(dtype_of(value)))
+            )
 
-        def level(terms: Element, count: int) -> te.Tensor:
+        def level(terms: Element, count: int) -> Element:
             depth = min(count, fold.depth or count)
             k = te.reduce_axis((0, depth), "k")
 
@@ -117,16 +124,18 @@ class Rows:
                 return reducer(_if(count % depth == 0 or number < count, term), axis=k)
 
             shape = (self.groups, ceil_div(count, depth), width, self.abreast)
-            return stage(next(names), shape, partial_result)
+            results = stage(next(names), shape, partial_result)
+            return lambda *place: results(*place).astype(dtype_of(identity))
 
-        partials = level(step, ceil_div(length, width))
-        while (chunks := int(partials.shape[1])) > 1:
-            partials = level(partials, chunks)
+        count = ceil_div(length, width)
+        partials = level(step, count)
+        while (count := ceil_div(count, fold.depth or count)) > 1:
+            partials = level(partials, count)
         for wide, narrow in itertools.pairwise(fold.widths):
             shape = (self.groups, 1, narrow, self.abreast)
             narrowed = functools.partial(_narrowed, partials, combine, range(0, wide, narrow))
             partials = stage(next(names), shape, narrowed)
-        last = range(int(partials.shape[2]))
+        last = range((1, *fold.widths)[-1])
         return self.each_row(name, lambda g, row: _narrowed(partials, combine, last, g, 0, 0, row))
 
     @property
@@ -170,7 +179,7 @@ class Vectors:
         return (lanes * self.unroll, *halves) if is_long else halves
 
 
-def _narrowed(partials: te.Tensor, combine: Combine, offsets: Sequence[int], *place: Expr) -> Expr:
+def _narrowed(partials: Element, combine: Combine, offsets: Sequence[int], *place: Expr) -> Expr:
     """The partial results at these offsets from a place, combined pairwise."""
     if len(offsets) == 1:
         group, _, partial, row = place

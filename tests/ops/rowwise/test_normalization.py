@@ -123,6 +123,7 @@ def test_any_knobs(harness, op, data):
     strategies.check_somehow(harness, op, data, knobs=data.draw(strategies.knobs(op)))
 
 
+@pytest.mark.sweep
 @given(op=normalizations())
 def test_on_opencl(op):
     check(op, MALI)

@@ -96,6 +96,14 @@ def test_any_knobs(harness, op, data):
     strategies.check_somehow(harness, op, data, knobs=data.draw(strategies.knobs(op)))
 
 
+@pytest.mark.sweep
 @given(op=reductions())
 def test_on_opencl(op):
     check(op, MALI)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("qasymm8", 255), ("qasymm8_signed", -128)])
+def test_a_sum_of_bytes_is_exact(harness, dtype, value):
+    op = acl.Reduce(TensorInfo((3, 20_001), dtype, scale=1.0), TensorInfo(dtype="f32"))
+    src = np.full(op.src.shape, value, op.src.dtype.numpy)
+    assert harness.check(op, "cortex-a76", {"src": src}).item() == value * src.size
