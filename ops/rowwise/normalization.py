@@ -25,7 +25,7 @@ from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic.activated import Activated, real, stored
 from tvm_acl.ops.arithmetic.primitives import at_least, kept_difference, kept_sum
 from tvm_acl.ops.blocks import Blocks
-from tvm_acl.ops.indexing import Element, Expr, at, stage
+from tvm_acl.ops.indexing import Element, Expr, at, stage, unravel
 from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors, layout_as
 from tvm_acl.ops.rowwise.axes import parse_axes, runs_of
 from tvm_acl.ops.rowwise.softmax_rows import SUM_DEPTH, Fold, Rows, Vectors
@@ -196,7 +196,7 @@ class Normalization(Activated, SingleKernel):
 
     def _standardized(self, sets: "_Sets", x: te.Tensor) -> Element:
         rows = sets.rows
-        pivot = rows.each_row(BLOCKS.pivot, lambda g, i: x(g, 0, i - i % sets.size))
+        pivot = rows.each_row(BLOCKS.pivot, lambda g, i: x(g, 0, sets.number(i) * sets.size))
         offset = sets.mean(BLOCKS.offsets, lambda g, k, i: kept_difference(x(g, k, i), pivot(g, i)))
         centre = rows.each_row(BLOCKS.centre, lambda *row: kept_sum(pivot(*row), offset(*row)))
 
@@ -255,6 +255,9 @@ class _Sets:
     size: int
     fold: Fold
 
+    def number(self, row: Expr) -> Expr:
+        return unravel(row, (self.rows.abreast // self.size, self.size))[0]
+
     def total(self, name: str, term: Element) -> Element:
         zero = tirx.const(0, "float32")
         sums = self.rows.reduce(name, term, operator.add, zero, self.fold)
@@ -268,7 +271,7 @@ class _Sets:
             zero,
             Fold(depth=SUM_DEPTH),
         )
-        return lambda group, row: merged(group, row // self.size)
+        return lambda group, row: merged(group, self.number(row))
 
     def mean(self, name: str, term: Element) -> Element:
         total, count = self.total(name, term), self.rows.length * self.size

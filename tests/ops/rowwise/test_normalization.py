@@ -58,6 +58,12 @@ def test_equal_values_give_beta_and_nan_spoils_only_its_row(harness, target):
     assert np.isfinite(got[3]).all()
 
 
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_one_group(harness, layout):
+    src = floats(*strategies.in_layout(layout, 2, 3, 4, 17), layout=layout)
+    harness.check(acl.Normalization(src, floats(17), kind="group", groups=1), threads=2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
