@@ -260,7 +260,7 @@ class _Sets:
 
     def total(self, name: str, term: Element) -> Element:
         zero = tirx.const(0, "float32")
-        sums = self.rows.reduce(name, term, operator.add, zero, self.fold)
+        sums: Element = self.rows.reduce(name, term, operator.add, zero, self.fold)
         if self.size == 1:
             return sums
         count = self.rows.abreast // self.size

@@ -23,8 +23,8 @@ _FLOATS = ("float32", "float16")
 
 
 def l2_normalization(flow: Flow, sets: Sets, epsilon: float) -> Layer:
-    options = {"kind": "l2", "axis": sets.axes, "epsilon": epsilon}
-    return _normalization(flow, sets.x, {}, shape_of(sets.x), **options)
+    shape = shape_of(sets.x)
+    return _normalization(flow, sets.x, {}, shape, kind="l2", axis=sets.axes, epsilon=epsilon)
 
 
 def _over_axes(flow: Flow, call: Expr) -> Layer:
@@ -64,7 +64,10 @@ def _normalization(
 ) -> Layer:
     data, src = _source(flow, x)
     operands: dict[str, Operand] = {"src": data}
-    infos = {"src": src.replace(shape=shape, layout=layout), "dst": TensorInfo(dtype=dtype_of(x))}
+    infos: dict[str, Given] = {
+        "src": src.replace(shape=shape, layout=layout),
+        "dst": TensorInfo(dtype=dtype_of(x)),
+    }
     for key, tensor in parameters.items():
         known = constant(flow, tensor)
         if not known or (known.values != IDENTITIES[key]).any():
@@ -91,7 +94,7 @@ def _reduction(flow: Flow, call: Expr) -> Layer:
     require(axes, "it reduces no axis")
     activation, dst = None, TensorInfo(dtype=dtype_of(call))
     if kind in ("sum", "mean") and (base := squared(flow, x)) is not None:
-        activation = ("divide", Sets(x, axes).count) if kind == "mean" else None
+        activation = ("divide", Sets(x, axes).size) if kind == "mean" else None
         kind, x = "sum_square", base
     if dtype_of(x) in QUANTIZED and kind.endswith(("max", "min")):
         data, src = x, TensorInfo(shape_of(x), QUANTIZED[dtype_of(x)], scale=1.0)

@@ -128,7 +128,7 @@ def _normalized(
     if is_floored:
         if is_centred or not are_adjacent:
             return None
-        factor /= sets.count
+        factor /= sets.size
         result = layers.call(l2_normalization(flow, sets, epsilon / factor), call)
     elif is_centred and (grouped := _of_an_image(sets, epsilon / factor)) is not None:
         result = grouped
@@ -169,8 +169,9 @@ def _of_an_image(sets: Sets, epsilon: float) -> Expr | None:
 def _of_grouped_channels(flow: Flow, call: Expr) -> Expr | None:
     """PyTorch's exporters reshape an image to (N, group, -1), normalize that, and reshape back."""
     norm = flow.call(call.args[0], "nn.group_norm", "nn.layer_norm")
-    split = None if norm is None else flow.call(norm.args[0], "reshape")
-    if split is None or shape_of(split.args[0]) != shape_of(call) or call.ty.ndim != 4:
+    if norm is None or (split := flow.call(norm.args[0], "reshape")) is None:
+        return None
+    if shape_of(split.args[0]) != shape_of(call) or call.ty.ndim != 4:
         return None
     (batch, channels, *_), grouped, attrs = shape_of(call), shape_of(norm), norm.attrs
     gamma, beta = (constant(flow, x) for x in norm.args[1:])

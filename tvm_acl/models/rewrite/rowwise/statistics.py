@@ -21,7 +21,7 @@ class Sets(NamedTuple):
     axes: Shape
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return math.prod(shape_of(self.x)[axis] for axis in self.axes)
 
     def lines_up(self, statistic: Expr) -> bool:
@@ -172,7 +172,7 @@ def _multiple_of_mean(flow: Flow, expr: Expr) -> tuple[Sets, float] | None:
     if (call := flow.call(_unshaped(flow, expr), "mean", "sum")) is None:
         return None
     sets = Sets(call.args[0], axes_of(call))
-    return (sets, factor * (sets.count if name_of(call) == "sum" else 1)) if sets.axes else None
+    return (sets, factor * (sets.size if name_of(call) == "sum" else 1)) if sets.axes else None
 
 
 def _is_one(factor: float) -> bool:
