@@ -20,6 +20,8 @@ OURS = "tvm-acl"
 MEMCPY = "memcpy"
 """A yardstick for operators that only move data, and so never the faster peer."""
 WRONG = "wrong result"
+_SHARES_BY_SIZE = {4: 1e-4, 2: 1e-2}
+"""Of the largest value, for F32 and F16."""
 
 
 class Unsupported(Exception):
@@ -69,6 +71,16 @@ class Case:
             if np.abs(result.astype(np.int16) - expected).max() <= 1:
                 return None
         return message and f"{WRONG}: {message}"
+
+    def fault_in_parts(self, result: np.ndarray) -> str | None:
+        """The same, for a peer that rounds after each of several calls and has its own curves."""
+        expected = np.array(acl.reference(self.op, **self.arrays), np.float64)
+        dtype = self.op.dst.dtype
+        allowed = float(dtype.is_quantized)
+        if dtype.is_float:
+            allowed = _SHARES_BY_SIZE[dtype.size] * np.abs(expected).max()
+        error = np.abs(result.reshape(expected.shape) - expected).max()
+        return None if error <= allowed else f"{WRONG}: off by {error:.3g}, not {allowed:.3g}"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypedDict, cast
+from typing import Literal, NamedTuple, TypedDict, cast
 
 import numpy as np
 from typing_extensions import Unpack
@@ -95,6 +95,29 @@ class Tensor:
         return copy
 
 
+def tensors_of(case: Case) -> dict[str, Tensor]:
+    op = case.op
+    arrays = {**case.arrays, "dst": np.zeros(op.dst.shape, op.dst.dtype.numpy)}
+    return {
+        name: Tensor(
+            np.ascontiguousarray(arrays[name]),
+            info.dtype,
+            info.scales,
+            info.zero_point or 0,
+            name in case.constants,
+        )
+        for name, info in {**op.inputs, "dst": op.dst}.items()
+    }
+
+
+class Call(NamedTuple):
+    """One of a peer's functions. The last of its tensors is its result."""
+
+    function: str
+    tensors: tuple[str, ...]
+    numbers: tuple[float, ...]
+
+
 @dataclass(frozen=True)
 class Layer:
     kind: str
@@ -104,23 +127,15 @@ class Layer:
     layout: str = "NCHW"
     restore: Callable[[np.ndarray], np.ndarray] = np.asarray
     """From this layer's result to the case's, where a peer was given data in its own format."""
+    calls: tuple[Call, ...] = ()
+    """If there are any, they compute it, whatever its `kind` and `parameters`."""
 
     @classmethod
     def of(cls, case: Case) -> "Layer":
         op = case.op
         if op.name not in _PARAMETERS:
             raise Unsupported(f"the benchmark has no peer for {op.name}")
-        arrays = {**case.arrays, "dst": np.zeros(op.dst.shape, op.dst.dtype.numpy)}
-        tensors = {
-            name: Tensor(
-                np.ascontiguousarray(arrays[name]),
-                info.dtype,
-                info.scales,
-                info.zero_point or 0,
-                name in case.constants,
-            )
-            for name, info in {**op.inputs, "dst": op.dst}.items()
-        }
+        tensors = tensors_of(case)
         workload = op.to_dict()
         given = {name: workload.get(name) for name in _PARAMETERS[op.name]}
         for tensor, parameter in (("block_shape", "block"), ("paddings", "pad")):
@@ -309,4 +324,10 @@ def multiply_accumulates(case: Case) -> int:
         return outputs * op.inputs["a"].shape[-1]
     if op.name in ("gemm_convolution", "fully_connected"):
         return outputs * math.prod(op.inputs["weights"].shape[1:])
+    if op.name == "matmul":
+        return outputs * op.inputs["a"].shape[int(op.to_dict()["transpose_a"][-1])]
+    if op.name == "transposed_convolution":
+        src = op.inputs["src"]
+        pixels = math.prod(src.shape) // src.shape[-1 if src.layout == "NHWC" else -3]
+        return pixels * math.prod(op.inputs["weights"].shape)
     return 0

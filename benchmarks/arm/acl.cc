@@ -74,13 +74,15 @@ template <class Layer, class... Arguments> Function configured(Arguments... argu
   return layer;
 }
 
-ActivationLayerInfo activation(const Job &job) {
+ActivationLayerInfo clamp(float low, float high) {
   using Kind = ActivationLayerInfo::ActivationFunction;
-  float low = job.activation(0), high = job.activation(1);
-  if (!job.integer("clamped")) return {};
   if (low != 0) return {Kind::LU_BOUNDED_RELU, high, low};
   if (std::isinf(high)) return {Kind::RELU};
   return {Kind::BOUNDED_RELU, high};
+}
+
+ActivationLayerInfo activation(const Job &job) {
+  return job.integer("clamped") ? clamp(job.activation(0), job.activation(1)) : ActivationLayerInfo();
 }
 
 PadStrideInfo pad_and_stride(const Job &job) {
@@ -185,18 +187,24 @@ Function configure(const Job &job) {
   refuse("it has no " + kind);
 }
 
+#include "acl_calls.h"
+
 }  // namespace
 
 int main(int, char **argv) try {
   Job job(argv[1]);
   NEScheduler::get().set_num_threads(1);
   for (auto &[name, array] : job.arrays) tensors[name].allocator()->init(describe(job, name, array));
-  Function function = configure(job);
+  std::vector<Function> functions;
+  for (const Call &call : job.calls) functions.push_back(configure(job, call));
+  if (job.calls.empty()) functions.push_back(configure(job));
   for (auto &[name, array] : job.arrays) {
     tensors[name].allocator()->allocate();
     for_each_row(tensors[name], array, std::memcpy);
   }
-  measure([&] { function->run(); });
+  measure([&] {
+    for (Function &function : functions) function->run();
+  });
   for_each_row(tensors["dst"], job.arrays.at("dst"),
                [](void *row, void *dense, size_t bytes) { std::memcpy(dense, row, bytes); });
   job.save();

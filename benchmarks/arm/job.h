@@ -34,10 +34,32 @@ struct Array {
   char *data;
 };
 
+// One step of a program. The last of its tensors is its result.
+struct Call {
+  std::string function;
+  std::vector<std::string> tensors;
+  std::vector<double> numbers;
+
+  int integer(size_t i) const { return int(numbers.at(i)); }
+};
+
+// The numbers of a transposed convolution's call.
+struct Deconvolution {
+  const Call &call;
+  const int down = call.integer(0), across = call.integer(1);
+  const int top = call.integer(2), bottom = call.integer(3);
+  const int left = call.integer(4), right = call.integer(5);
+  const int extra_y = call.integer(6), extra_x = call.integer(7);
+  const int dilation_y = call.integer(8), dilation_x = call.integer(9), groups = call.integer(10);
+
+  explicit Deconvolution(const Call &call) : call(call) {}
+};
+
 struct Job {
   std::string folder, kind, layout;
   std::map<std::string, Array> arrays;
   std::map<std::string, std::vector<double>> parameters;
+  std::vector<Call> calls;  // If there are any, they are the job.
 
   explicit Job(const std::string &path) : folder(path + "/") {
     std::ifstream text(folder + "job");
@@ -45,6 +67,10 @@ struct Job {
     for (std::string what, name; text >> what >> name;) {
       if (what == "parameter") {
         parameters[name] = read_list<double>(text);
+        continue;
+      }
+      if (what == "call") {
+        calls.push_back({name, read_words(text), read_list<double>(text)});
         continue;
       }
       Array &array = arrays[name];
@@ -74,11 +100,17 @@ struct Job {
   }
 
  private:
-  template <class T> static std::vector<T> read_list(std::istream &text) {
+  static std::vector<std::string> read_words(std::istream &text) {
     size_t count;
     text >> count;
+    std::vector<std::string> words(count);
+    for (std::string &word : words) text >> word;
+    return words;
+  }
+
+  template <class T> static std::vector<T> read_list(std::istream &text) {
     std::vector<T> list;
-    for (std::string word; list.size() < count && text >> word;) list.push_back(std::stod(word));
+    for (const std::string &word : read_words(text)) list.push_back(std::stod(word));
     return list;
   }
 };

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.arm import variants
+from benchmarks.arm import programs, variants
 from benchmarks.arm.sysroot import driver, sysroot
 from benchmarks.case import MEMCPY, Case, Result, Unsupported, best
 from benchmarks.layer import Layer
@@ -29,11 +29,13 @@ def costed(profile: Profile) -> Result:
 def measure_peers(case: Case, core: Core, reuse: bool) -> dict[str, Result]:
     results = {}
     for peer, ways in (("acl", variants.for_acl), ("xnnpack", variants.for_xnnpack)):
-        check = functools.partial(case.fault, one_step=peer == "xnnpack")
+        check: Check = functools.partial(case.fault, one_step=peer == "xnnpack")
         try:
-            results[peer] = best(
-                _run(peer, way, core, check, reuse) for way in ways(Layer.of(case))
-            )
+            if case.op.name in programs.WAYS:
+                layers, check = programs.ways_for(peer, case), case.fault_in_parts
+            else:
+                layers = ways(Layer.of(case))
+            results[peer] = best(_run(peer, layer, core, check, reuse) for layer in layers)
         except Unsupported as error:
             results[peer] = Result(reason=str(error))
     if case.op.name in ("space_to_batch", "batch_to_space"):
@@ -58,7 +60,8 @@ def _run(peer: str, layer: Layer, core: Core, check: Check, reuse: bool) -> Resu
             profile = profile_program([program, folder], core, root)
         except ToolError as error:
             return Result(reason=str(error).strip().splitlines()[-1])
-        fault = check(np.fromfile(folder / "dst", dst.dtype.numpy).reshape(dst.shape))
+        result = np.fromfile(folder / "dst", dst.dtype.numpy).reshape(dst.shape)
+    fault = check(layer.restore(result))
     if fault:
         return Result(reason=fault)
     write_atomically(kept, json.dumps(dataclasses.asdict(profile)))
@@ -80,6 +83,8 @@ def _job(layer: Layer) -> str:
             f"tensor {name} {tensor.dtype} {tensor.constant:d} {tensor.zero_point} "
             f"{tensor.data.nbytes} {counted(tensor.shape)} {counted(tensor.scales)}"
         )
+    for function, names, numbers in layer.calls:
+        lines.append(f"call {function} {len(names)} {' '.join(names)} {counted(numbers)}")
     return "\n".join(lines) + "\n"
 
 

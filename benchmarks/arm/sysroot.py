@@ -47,7 +47,8 @@ def sysroot() -> Path:
 def driver(peer: str) -> Path:
     """The program that runs jobs on a peer. Its name changes with its source."""
     source = Path(__file__).with_name(f"{peer}.cc")
-    digest = hashlib.sha256(source.read_bytes() + source.with_name("job.h").read_bytes())
+    files = [source.with_name("job.h"), *sorted(source.parent.glob(f"{peer}*"))]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files))
     program = cache_dir("benchmarks", f"{peer}-{digest.hexdigest()[:16]}")
     if not program.exists():
         usr = sysroot() / "usr"

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "job.h"
+#include "xnnpack_calls.h"
 
 namespace {
 
@@ -19,7 +20,7 @@ class Graph {
   }
 
   void run() {
-    define();
+    job.calls.empty() ? define() : define_calls();
     xnn_runtime_t runtime;
     check(xnn_create_runtime(subgraph, &runtime));
     check(xnn_reshape_runtime(runtime));
@@ -124,6 +125,17 @@ class Graph {
                                     across, dilation_y, dilation_x, groups, weights[3],
                                     weights[0] / groups, low, high, src, tensor("weights"),
                                     tensor("bias"), dst, 0));
+  }
+
+  void define_calls() {
+    std::map<std::string, uint32_t> known;
+    for (const auto &[name, _] : job.arrays)
+      known[name] = name.rfind("temporary", 0) == 0 ? temporary(name) : tensor(name);
+    for (const Call &call : job.calls) {
+      std::vector<uint32_t> ids;
+      for (const std::string &name : call.tensors) ids.push_back(known.at(name));
+      check(define_call(subgraph, job, call, ids));
+    }
   }
 
   void define() {
