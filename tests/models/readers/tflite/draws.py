@@ -1,5 +1,7 @@
 """Random small models, and what LiteRT makes of them."""
 
+import copy
+
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -13,6 +15,8 @@ CASES = {}
 STORAGE = {"q8": "int8", "qu8": "uint8", "q16": "int16", "hybrid": "float32"}
 Q8, QUANTIZED = "q8 qu8", "q8 qu8 q16"
 ANY = f"float32 {QUANTIZED} int32 int64"
+_INTERPOLATED = ("EXP", "GELU", "LOG", "LOGISTIC", "RSQRT", "TANH")
+"""In 16 bits LiteRT's tables are several steps from these curves, so its F32 kernels judge."""
 
 
 def case(kinds, types):
@@ -151,9 +155,9 @@ class Draw(TfliteWriter):
         """The results of each call."""
         if self.wanted:
             return [self.wanted] * calls
-        peer = Interpreter(
-            model_content=self.content(), experimental_op_resolver_type=self.resolver
-        )
+        is_table = self.dtype == "q16" and self.kind in _INTERPOLATED
+        content = self._through_floats() if is_table else self.content()
+        peer = Interpreter(model_content=content, experimental_op_resolver_type=self.resolver)
         peer.allocate_tensors()
         results = []
         for _ in range(calls):
@@ -164,6 +168,18 @@ class Draw(TfliteWriter):
         for number, array in zip(self.graph.outputs, results[0], strict=True):
             self.graph.tensors[number].shape = list(array.shape)
         return results
+
+    def _through_floats(self):
+        """The content of a twin whose operators, of one input each, run in F32."""
+        twin = copy.deepcopy(self)
+        nodes, twin.graph.operators = twin.graph.operators, []
+        for node in nodes:
+            real, result = ([twin.empty(dtype="float32")] for _ in range(2))
+            twin.operator("DEQUANTIZE", node.inputs, real)
+            twin.graph.operators.append(node)
+            twin.operator("QUANTIZE", result, node.outputs)
+            node.inputs, node.outputs = real, result
+        return twin.content()
 
     def _filled(self, shape, dtype, values, positive, quantization):
         number, storage = self.empty(shape, dtype, **quantization), STORAGE.get(dtype, dtype)

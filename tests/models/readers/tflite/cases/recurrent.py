@@ -39,8 +39,9 @@ def sequence_rnn(d):
     d.apply([x, *simple_cell(d, batch, depth, units)], None, "SequenceRNN", **fields)
 
 
-@case("BIDIRECTIONAL_SEQUENCE_RNN", "float32 hybrid")
+@case("BIDIRECTIONAL_SEQUENCE_RNN", "float32")
 def bidirectional_rnn(d):
+    """LiteRT's hybrid kernel crashes on some draws."""
     batch, depth, merge = d.size(1, 2), d.size(), d.flag()
     x, fields = sequence(d, batch, depth)
     cells = [*simple_cell(d, batch, depth, d.size()), *simple_cell(d, batch, depth, d.size())]
