@@ -23,13 +23,6 @@ const std::map<std::string, DataType> TYPES = {
     {"qsymm8", DataType::QSYMM8},   {"qsymm8_per_channel", DataType::QSYMM8_PER_CHANNEL},
 };
 
-const std::map<std::string, ReductionOperation> REDUCTIONS = {
-    {"sum", ReductionOperation::SUM},            {"mean", ReductionOperation::MEAN_SUM},
-    {"max", ReductionOperation::MAX},            {"min", ReductionOperation::MIN},
-    {"prod", ReductionOperation::PROD},          {"sum_square", ReductionOperation::SUM_SQUARE},
-    {"argmax", ReductionOperation::ARG_IDX_MAX}, {"argmin", ReductionOperation::ARG_IDX_MIN},
-};
-
 std::map<std::string, Tensor> tensors;
 
 Tensor *tensor(const std::string &name) { return tensors.count(name) ? &tensors[name] : nullptr; }
@@ -162,17 +155,9 @@ Function configure(const Job &job) {
                          job.integer("exclude_padding")));
   if (kind == "add")
     return configured<NEArithmeticAddition>(a, b, dst, ConvertPolicy::SATURATE, activation(job));
-  int axis = job.has("axis") ? job.arrays.at("src").shape.size() - 1 - job.integer("axis") : 0;
-  float epsilon = job.has("epsilon") ? job.real("epsilon") : 0;
-  if (REDUCTIONS.count(kind))
-    return configured<NEReductionOperation>(src, dst, axis, REDUCTIONS.at(kind));
-  if (kind == "layer" && axis == 0)
-    return configured<NEMeanStdDevNormalizationLayer>(src, dst, epsilon);
-  if (kind == "instance")
-    return configured<NEInstanceNormalizationLayer>(src, dst, 1.f, 0.f, epsilon);
-  if (kind == "l2") return configured<NEL2NormalizeLayer>(src, dst, axis, epsilon);
   if (kind == "softmax") {
     float beta = job.real("beta");
+    int axis = job.arrays.at("src").shape.size() - 1 - job.integer("axis");
     return job.integer("log") ? configured<NELogSoftmaxLayer>(src, dst, beta, axis)
                               : configured<NESoftmaxLayer>(src, dst, beta, axis);
   }

@@ -8,12 +8,8 @@ from benchmarks.case import Unsupported
 from benchmarks.layer import Factor, Layer, Tensor
 from tvm_acl.core.dtypes import DataType
 
-_OTHER_REDUCTIONS = ("max", "min", "prod", "sum_square", "argmax", "argmin")
-
 
 def for_acl(layer: Layer) -> list[Layer]:
-    if {"gamma", "beta"} & set(layer.tensors):
-        raise Unsupported("its normalizations take no gamma or beta for each element")
     if layer.kind == "gemm_convolution" and layer.parameters["fast_math"]:
         return [layer, layer.called("convolution")]
     if layer.kind not in ("gemm", "gemmlowp"):
@@ -35,8 +31,6 @@ def for_xnnpack(layer: Layer) -> list[Layer]:
     parameters = layer.parameters
     if layer.kind in ("space_to_batch", "batch_to_space"):
         raise Unsupported(f"it has no {layer.kind}")
-    if "epsilon" in parameters or layer.kind in _OTHER_REDUCTIONS:
-        raise Unsupported("it has no normalization, and reduces only to a sum or a mean")
     if layer.kind in ("gemm", "gemmlowp"):
         return [_with_bias_scales(_as_fully_connected(layer))]
     if layer.kind == "softmax":

@@ -146,9 +146,6 @@ class Graph {
       check(xnn_define_softmax(subgraph, scaled("src", "src_factor"), dst, 0));
     else if (job.kind == "add")
       binary(xnn_binary_add, tensor("a"), tensor("b"), dst, true);
-    else if (size_t axis = 1; job.kind == "sum" || job.kind == "mean")
-      check(xnn_define_static_reduce(subgraph, job.kind == "sum" ? xnn_reduce_sum : xnn_reduce_mean, 1,
-                                     &axis, tensor("src"), dst, XNN_FLAG_KEEP_DIMS));
     else if (job.kind == "global_average")
       check(xnn_define_global_average_pooling_2d(subgraph, low, high, tensor("src"), dst,
                                                  XNN_FLAG_KEEP_DIMS));
