@@ -49,8 +49,8 @@ def measure(subject: Subject, all_peers: bool = False) -> dict[str, Result]:
     """Each peer is held against our module, from fresh state, before any is timed."""
     module = subject.module
     inputs = [list(samples_for(module.op, seed).values()) for seed in range(_CHECKED_INPUTS)]
-    contenders = [(OURS, runtimes.ours(module), "")]
-    wanted = list(map(contenders[0][1], inputs))
+    ours = runtimes.ours(module)
+    contenders, wanted = [(OURS, ours, "")], [ours(arrays) for arrays in inputs]
 
     peers = {STOCK: _stock_tvm, LITERT: _litert, ONNXRUNTIME: _onnxruntime}
     names = list(peers) if all_peers else [OWN_RUNTIME[subject.path.suffix]]
@@ -58,7 +58,7 @@ def measure(subject: Subject, all_peers: bool = False) -> dict[str, Result]:
     for name in names:
         try:
             for runner in peers[name](subject, inputs[0]):
-                remark = _remark(list(map(runner, inputs)), wanted, subject.is_quantized)
+                remark = _remark([runner(x) for x in inputs], wanted, subject.is_quantized)
                 if remark.startswith(WRONG):
                     tried[name].append(Result(reason=remark))
                 else:

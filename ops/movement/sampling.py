@@ -23,7 +23,7 @@ def places_of(rule: str, size: int, count: int, scale: float | None = None) -> P
     """For `count` elements drawn from `size`. By default, `scale` is the ratio of the two."""
     steps = np.arange(count, dtype=np.float32)
     factor = np.float32(scale or np.float32(count) / np.float32(size))
-    places = (steps + 0.5) / factor - 0.5
+    places: NDArray[np.floating] = (steps + 0.5) / factor - 0.5
     if rule == "asymmetric":
         places = steps / factor
     elif rule == "tf_half_pixel_for_nn":
@@ -41,7 +41,7 @@ def nearest(places: Places, rounding: str, size: int) -> NDArray[np.int32]:
     below = np.floor(places)
     fraction = places - below
     goes_up = {
-        "floor": False,
+        "floor": np.zeros(places.shape, bool),
         "ceil": fraction > 0,
         "round_prefer_floor": fraction > 0.5,
         "round_prefer_ceil": fraction >= 0.5,

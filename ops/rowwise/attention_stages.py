@@ -113,7 +113,8 @@ class Stages:
         self.heads, self.columns = self.sizes.batch * self.sizes.heads, self.scoring.columns
         # Scores are powers of 2, unless a mask brings values that might overflow on the way there.
         natural = op.fill is not None or (op.mask is not None and op.mask.dtype.is_float)
-        self.to_score, self.to_exponent = (1, _LOG2_E) if natural else (_LOG2_E, 1)
+        self.to_score: float = 1 if natural else _LOG2_E
+        self.to_exponent: float = _LOG2_E if natural else 1
 
     def define(self, name: str) -> te.Tensor:
         sizes = self.sizes

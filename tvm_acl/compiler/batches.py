@@ -6,6 +6,7 @@ caller's thread, and no process is started that would import the user's script a
 
 import os
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def object_of(target: Target, steps: llvm.Functions) -> bytes:
     return _joined(target, _objects(target, batches))
 
 
-def _objects(target: Target, batches: list[llvm.Functions]) -> list[bytes]:
+def _objects(target: Target, batches: Sequence[llvm.Functions]) -> list[bytes]:
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)), "tvm-acl-llvm")
     jobs: list[Future[bytes]] = []
 

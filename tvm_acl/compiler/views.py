@@ -106,7 +106,7 @@ class Views:
         self._uses: dict[str, list[tuple[Node, str]]] = collections.defaultdict(list)
         # State is rewritten in place, which is sound only if all who read it do so by its name.
         state = {*graph.state, *(x.next for x in graph.state.values())}
-        self._callers = graph.inputs | graph.outputs
+        self._callers = {**graph.inputs, **graph.outputs}
         padded = {name for name, info in self._callers.items() if any(info.padding)}
         self._apart = {*graph.weights, *constants, *state, *padded}
         for node in graph.nodes:
@@ -121,7 +121,7 @@ class Views:
             if isinstance(node.op, Concatenate):
                 self._join_in_place(node, node.op)
         slices = [(node, node.op) for node in ours if isinstance(node.op, Slice)]
-        taken = collections.Counter[str]()
+        taken = collections.defaultdict[str, float](float)
         for node, op in slices:
             taken[node.inputs["src"]] += math.prod(op.dst.shape) / math.prod(op.src.shape)
         for node, op in slices:

@@ -117,8 +117,9 @@ class Copier:
             def strip(left: Expr, columns: int) -> tirx.Stmt:
                 def tile(down: Expr, count: int) -> tirx.Stmt:
                     corner = move.along(row, top + down).along(column, left)
-                    sides = row._replace(extent=count), column._replace(extent=columns)
-                    return shuffles.transposed(*(_unrolled(corner, [x]) for x in sides), unit)
+                    loads = _unrolled(corner, [row._replace(extent=count)])
+                    stores = _unrolled(corner, [column._replace(extent=columns)])
+                    return shuffles.transposed(loads, stores, unit)
 
                 return loops.tiles(rows, height, tile, narrowest=width)
 

@@ -53,7 +53,7 @@ def transposed(rows: Sequence[Move], columns: Sequence[Move], unit: int) -> tirx
     code: list[tirx.Stmt] = []
     vectors = []
     for numbers in np.arange(len(rows)).reshape(matrices, -1, span // width).swapaxes(0, 1):
-        pieces = [rows[number].load(width * unit) for number in numbers.ravel()]
+        pieces = [rows[number].load(width * unit) for number in numbers.ravel().tolist()]
         vectors.append(_held(shuffle(pieces, places[0].ravel().tolist(), unit), code))
     zips = [half.transpose(1, 2, 0, 3).ravel().tolist() for half in np.split(places, 2, axis=2)]
     for _ in range(height.bit_length() - 1):

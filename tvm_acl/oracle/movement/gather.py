@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 def reference(op: "Gather", src: np.ndarray, indices: np.ndarray) -> np.ndarray:
     # NumPy's own mode="wrap" takes a step for each time that an index goes round.
-    return src.take(indices.astype(np.int64) % src.shape[op.axis], op.axis)
+    return np.asarray(src.take(indices.astype(np.int64) % src.shape[op.axis], op.axis))
 
 
 def sample(op: "Gather", generator: np.random.Generator) -> dict[str, np.ndarray]:

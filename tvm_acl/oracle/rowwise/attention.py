@@ -42,7 +42,7 @@ def tolerance(
     errors = errors + _EPSILON * (8 + np.sqrt(key.shape[-2]))
     limits = np.finfo(want.dtype)
     rounding = float(limits.eps) * abs(wide(want)) + float(limits.smallest_subnormal)
-    return _as_dst(op, (weights * errors) @ abs(value)).reshape(want.shape) + rounding
+    return np.asarray(_as_dst(op, (weights * errors) @ abs(value)).reshape(want.shape) + rounding)
 
 
 def sample(op: "Attention", generator: np.random.Generator) -> dict[str, np.ndarray]:
@@ -77,7 +77,8 @@ def _scores(
         fill = -np.inf if op.fill is None else np.float32(op.fill)
         scores = np.where(mask.reshape(mask.shape[-4:]), scores, fill)
     if op.causal:
-        scores = np.where(np.tri(*scores.shape[-2:], op.past, bool), scores, -np.inf)
+        queries, keys = scores.shape[-2:]
+        scores = np.where(np.tri(queries, keys, op.past, bool), scores, -np.inf)
     return scores
 
 

@@ -78,7 +78,7 @@ def _layer(
     zeros = emit.full((shape_of(x)[1], shape_of(recurrence)[-1]), 0, dtype_of(x))
     results = []
     for number, reverse in enumerate(backwards):
-        biases = [None, None]
+        biases: Sequence[Value | None] = [None, None]
         if bias is not None:
             biases = movement.unstack(
                 emit, movement.reshape(emit, _part(emit, bias, number), (2, -1)), 0

@@ -81,7 +81,7 @@ def _external_data(tensor: onnx.TensorProto, path: Path | None) -> bytes:
     most = math.prod(tensor.dims) * _itemsize(tensor)
     length = int(fields.get("length", 0)) or min(rest, most)
     require(offset >= 0 and 0 <= length <= rest, f"{brief(location)} is cut short")
-    with source.open("rb") as file:
+    with open(source, "rb") as file:
         file.seek(offset)
         return file.read(length)
 

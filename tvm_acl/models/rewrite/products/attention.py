@@ -240,7 +240,7 @@ def _by_head(flow: Flow, mask: Expr, lead: Shape, heads: Shape) -> Expr:
         if (numbers == numbers.take([0], axis)).all():
             numbers = numbers.take([0], axis)
     if not np.array_equal(numbers.ravel(), np.arange(math.prod(own))):
-        mask, numbers = R.broadcast_to(mask, (*lead, queries, keys)), np.empty(heads)
+        mask, numbers = R.broadcast_to(mask, (*lead, queries, keys)), np.empty(heads, int)
     return flow.emit(R.reshape(mask, (*integers(numbers.shape), queries, keys)))
 
 

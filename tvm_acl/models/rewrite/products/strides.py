@@ -7,7 +7,7 @@ the elements' positions, and the strides are read off the result.
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from tvm.relax import op as R
@@ -123,7 +123,8 @@ def _moved(flow: Flow, call: Expr) -> np.ndarray | None:
                 runs[axis] = slice(*run)
             return positions[tuple(runs)]
         case "take":
-            indices = constant(flow, call.args[1])
-            mode = "clip" if call.attrs.mode == "clip" else "wrap"
-            return indices and positions.take(indices.values, call.attrs.axis, mode=mode)
+            if (indices := constant(flow, call.args[1])) is None:
+                return None
+            mode: Literal["clip", "wrap"] = "clip" if call.attrs.mode == "clip" else "wrap"
+            return positions.take(indices.values, call.attrs.axis, mode=mode)
     return positions

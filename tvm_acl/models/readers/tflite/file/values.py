@@ -90,7 +90,7 @@ def _axes(shape: Shape, sparsity: Sparsity) -> tuple[list[int], list[int]]:
 def _children(parents: np.ndarray, level: Level, size: int, step: int) -> np.ndarray:
     if level.segments is None or level.indices is None:
         require(level.size == size, "has a damaged sparse layout")
-        return np.add.outer(parents, np.arange(size) * step).ravel()
+        return np.ravel(np.add.outer(parents, np.arange(size) * step))
     counts = np.diff(level.segments)
     require(
         len(counts) == len(parents)

@@ -90,7 +90,8 @@ def _places_of_linear(steps: Array, source: int, result: int, centred: bool) -> 
 def _places_in_fixed_point(steps: Array, source: int, result: int, centred: bool) -> Array:
     """For signed integers LiteRT rounds the stride to 10 bits, which shifts a wide image."""
     stride = (_FIXED_ONE * source + result // 2) // result
-    return (steps * stride + centred * (stride // 2 - _FIXED_ONE // 2)) / _FIXED_ONE
+    offset = stride // 2 - _FIXED_ONE // 2 if centred else 0
+    return np.asarray((steps * stride + offset) / _FIXED_ONE)
 
 
 @reads("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")

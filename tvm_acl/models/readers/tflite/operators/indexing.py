@@ -134,7 +134,7 @@ def _by_segment(node: Node, count: int, combine: Combine) -> Value:
     ids, dtype = node.stored(1), dtype_of(x)
     limits = np.finfo(dtype) if is_float(x) else np.iinfo(dtype)
     start = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[combine]
-    empty = emit.full((count, *shape_of(x)[rank_of(ids) :]), start, dtype)
+    empty = emit.full((count, *shape_of(x)[rank_of(ids) :]), np.array(start, dtype), dtype)
     is_inside = emit(R.equal, ids, clip(emit, ids, 0, count - 1))
     return scattered_rows(emit, empty, ids, is_inside, x, combine)
 
