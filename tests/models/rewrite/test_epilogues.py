@@ -174,3 +174,13 @@ def test_any_graph_of_elementwise_nodes_keeps_its_meaning(tmp_path_factory, data
     path = tmp_path_factory.mktemp("graph") / "net.onnx"
     path.write_bytes(net.finish(outputs))
     assert "fallback" not in dict(_layers(path))
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_convolution_takes_in_the_border_of_an_input(layers, rounded):
+    """Quantizers round the border's value too."""
+    net, zero = Onnx(), np.float32(0)
+    value = through_bytes(net, zero, 0.5, 3) if rounded else zero
+    x = net.node("Pad", net.input("x", (1, 3, 6, 5)), np.array([0, 0, 0, 0, 0, 0, 1, 2]), value)
+    found = layers(net, {"y": net.conv(x, 1, 3, 3, 3, strides=[2, 2])})
+    assert [kind for kind, _ in found] == ["permute", "gemm_convolution"]

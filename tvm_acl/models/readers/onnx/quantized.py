@@ -57,8 +57,7 @@ def quantize(
     zero = emit.full(shape_of(scale), 0, dtype) if zero is None else zero
     if block_size:
         scale, zero = (_for_each_element(emit, y, x, axis, block_size) for y in (scale, zero))
-        steps = emit(R.add, emit(R.round, emit(R.divide, x, scale)), cast(emit, zero, "float32"))
-        return cast(emit, clip(emit, steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+        return _spelt_out(emit, x, scale, zero, dtype)
     result = _converted(emit, R.quantize, x, scale, zero, axis, dtype)
     _note(node, result, scale, zero)
     return result
@@ -84,8 +83,7 @@ def dequantize(
         x, zero = cast(emit, x, "int8"), cast(emit, zero, "int8")
     if block_size or is_float(x):
         scale, zero = (_for_each_element(emit, y, x, axis, block_size) for y in (scale, zero))
-        steps = emit(R.subtract, cast(emit, x, "float32"), cast(emit, zero, "float32"))
-        return cast(emit, emit(R.multiply, steps, scale), dtype)
+        return cast(emit, _spelt_out(emit, x, scale, zero, "float32"), dtype)
     _note(node, x, scale, zero)
     return cast(emit, _converted(emit, R.dequantize, x, scale, zero, axis, "float32"), dtype)
 
@@ -94,6 +92,9 @@ def _converted(
     emit: Emitter, operator: Operator, x: Value, scale: Value, zero: Value, axis: int, dtype: str
 ) -> Value:
     is_one = size_of(scale) == size_of(zero) == 1
+    if is_one and size_of(x) == 1 and all(map(is_constant, (x, scale, zero))):
+        # It is no weight, and quantizers also round numbers that must be known, as a border's is.
+        return _spelt_out(emit, x, scale.reshape(()), zero.reshape(()), dtype)
     axis = 0 if is_one else axis_in(rank_of(x), axis)
     shape = () if is_one else (shape_of(x)[axis],)
     scale, zero = (
@@ -103,6 +104,15 @@ def _converted(
     data = movement.reshape(emit, x, shape_of(x) or (1,))
     result = emit(operator, data, scale, zero, axis=axis, out_dtype=dtype)
     return movement.reshape(emit, result, shape_of(x))
+
+
+def _spelt_out(emit: Emitter, x: Value, scale: Value, zero: Value, dtype: str) -> Value:
+    """The conversion to `dtype`, in plain arithmetic."""
+    zero = cast(emit, zero, "float32")
+    if dtype == "float32":
+        return emit(R.multiply, emit(R.subtract, cast(emit, x, dtype), zero), scale)
+    steps = emit(R.add, emit(R.round, emit(R.divide, x, scale)), zero)
+    return cast(emit, clip(emit, steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
 def _for_each_element(emit: Emitter, parameter: Value, x: Value, axis: int, block: int) -> Value:

@@ -141,6 +141,11 @@ def _pad(_: Flow, call: Expr, source: Expr, axes: Shape) -> Expr:
     return R.nn.pad(source, widths.ravel().tolist(), call.attrs.pad_mode, call.attrs.pad_value)
 
 
+def _sunk_pad(flow: Flow, call: Expr, source: Expr, axes: Shape) -> Expr | None:
+    """Not for a transposition to NHWC, which rises past a border instead: see `_permute`."""
+    return None if axes == _TO_NHWC else _pad(flow, call, source, axes)
+
+
 def _take(_: Flow, call: Expr, source: Expr, axes: Shape) -> Expr | None:
     indices, axis = call.args[1], call.attrs.axis
     if axis is None or getattr(indices.ty, "ndim", 0) != 1:
@@ -256,7 +261,7 @@ RULES: Rules = {
     **dict.fromkeys((*_REDUCTIONS, *_ARG_REDUCTIONS), _reduction),
     **dict.fromkeys(_CONVERSIONS, _past(_conversion)),
     "strided_slice": _past(_slice),
-    "nn.pad": _past(_pad),
+    "nn.pad": _past(_sunk_pad),
     "take": _past(_take),
     **dict.fromkeys(RESIZES, _past(_resize)),
     **dict.fromkeys(_SOFTMAXES, _past(_softmax)),
