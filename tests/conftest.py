@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from tests.support.harness import Harness
+
+WITHOUT_TORCH = Path(__file__).parent / "support/without_torch"
 
 # Each example compiles a module, so examples are few; `make sweep` asks for more.
 settings.register_profile(
@@ -39,6 +42,25 @@ def pytest_collection_modifyitems(config, items):
     """The models are not ours to ship, so their tests exist only where a folder is named."""
     if not config.getoption("models"):
         items[:] = [x for x in items if "model_file" not in getattr(x, "fixturenames", ())]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would visit all of TVM's and PyTorch's objects.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_child_processes():
+    """TVM imports PyTorch if it can, which takes seconds. And tvm-acl must work without it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(WITHOUT_TORCH), prepend=os.pathsep)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield
+
+
+@pytest.fixture
+def with_torch(monkeypatch):
+    """For the test's child processes."""
+    monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].partition(os.pathsep)[2])
 
 
 @pytest.fixture(scope="session")

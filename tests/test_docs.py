@@ -23,7 +23,9 @@ def name_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=name_of)
-def test_the_code_runs(page, tmp_path):
+def test_the_code_runs(page, tmp_path, request):
+    if "import torch" in code_of(page):
+        request.getfixturevalue("with_torch")
     script = tmp_path / "page.py"
     script.write_text(code_of(page))
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)

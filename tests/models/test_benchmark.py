@@ -52,7 +52,7 @@ def two_ends():
     """With an open length, and an operator that no layer of ours has."""
     net = Onnx()
     a, b = (net.input(name, (1, "length", 4)) for name in "ab")
-    return net.finish({"sum": net.node("Add", a, b), "sums": net.node("CumSum", a, np.array(1))})
+    return net.finish({"sum": net.node("Add", a, b), "angle": net.node("Atan", a)})
 
 
 def test_a_folder_with_open_sizes_a_fallback_and_a_bad_file(save):

@@ -12,6 +12,7 @@ from tests.test_packaging import PIP, ROOT, call
 
 
 @pytest.mark.sweep
+@pytest.mark.usefixtures("with_torch")
 def test_it_runs_on_a_raspberry_pi_5_with_no_fallback_and_agrees_with_pytorch(tmp_path):
     lines = re.findall(r"^[^#\n]* dinov2\.pt2[^#\n]*", (ROOT / "README.md").read_text(), re.M)
     (_, script, file), (_, *run) = map(shlex.split, lines)

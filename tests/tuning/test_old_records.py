@@ -84,14 +84,14 @@ def test_a_value_may_be_spelt_in_an_older_way_beside_a_digest(log):
 def test_a_new_knob_takes_its_default_beside_the_recorded_ones(log):
     def later_knobs(job):
         knobs = builtin(GEMM, N1).knobs_for(job)
-        fields = [("prefetch", int, 3)]
+        fields = [("newer", int, 3)]
         kind = dataclasses.make_dataclass("Later", fields, bases=(type(knobs),), frozen=True)
         return kind(**vars(knobs))
 
     log.write_text(SAMPLE.read_text().replace('"default"', '"user:later"'))
     later = dataclasses.replace(builtin(GEMM, N1), name="later", knobs=later_knobs)
     (choice,) = Recipe.of(GEMM, N1, ["b"], later, None, 1, log).choices
-    assert (choice.knobs.tile, choice.knobs.unroll, choice.knobs.prefetch) == ((5, 8), 2, 3)
+    assert (choice.knobs.tile, choice.knobs.unroll, choice.knobs.newer) == ((5, 8), 2, 3)
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ def test_attention_with_what_we_lack(check, target):
         "total": net.node("ReduceSum", net.node("Erf", scores), keepdims=0),
     }
     kinds = check(net, outputs, target)
-    assert {"gather", "add", "matmul", "softmax", "argmax"} <= set(kinds)
+    assert {"gather", "add", "matmul", "softmax", "reduce"} <= set(kinds)
 
 
 def test_a_function_that_tvm_cannot_vectorize(check):

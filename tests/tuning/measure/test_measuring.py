@@ -91,7 +91,7 @@ def test_a_built_in_schedule_with_constants_and_threads(log, lines):
 def test_a_model_is_tuned_layer_by_layer(log, lines, tmp_path):
     net = Onnx()
     x = net.conv(net.input("x", (1, 4, 6, 6)), 8, 4, 3, 3)
-    (tmp_path / "net.onnx").write_bytes(net.finish({"y": net.node("Sigmoid", x)}))
+    (tmp_path / "net.onnx").write_bytes(net.finish({"y": net.node("Cos", x)}))
     model = acl.load_model(tmp_path / "net.onnx")
     tuning = acl.tune(model, trials=2, log=log)
     trials = {outcome.op.name: len(outcome.trials) for outcome in tuning.outcomes}
