@@ -16,7 +16,14 @@ from tvm_acl.ops.matmul.quantized_product import recode, recoded_zero
 from tvm_acl.ops.operator import Tensors
 from tvm_acl.ops.sliding.spatial import Image
 from tvm_acl.ops.sliding.sums import SumBlocks, Sums
-from tvm_acl.ops.sliding.taps import bordered, image_stage, tap_axes, under, window_sum
+from tvm_acl.ops.sliding.taps import (
+    PRODUCTS_IN_TURN,
+    bordered,
+    image_stage,
+    tap_axes,
+    under,
+    window_sum,
+)
 
 if TYPE_CHECKING:
     from tvm_acl.ops.sliding.depthwise_convolution import DepthwiseConvolution
@@ -58,7 +65,8 @@ class Direct:
             value = src(n, *under(op.sliding, (y, x), tap), c)
             return value.astype(total) * weights(0, *tap, c).astype(total)
 
-        summed = window_sum(BLOCKS.sums, op.output, op.sliding.kernel, term, exact=not floats)
+        in_turn = PRODUCTS_IN_TURN if floats else None
+        summed = window_sum(BLOCKS.sums, op.output, op.sliding.kernel, term, in_turn)
         sums = Sums(summed, op.output, op.output.channels)
         if "bias" not in tensors:
             return sums

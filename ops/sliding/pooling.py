@@ -21,6 +21,7 @@ from tvm_acl.ops.indexing import Element, Expr, at
 from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors
 from tvm_acl.ops.sliding.spatial import Image, Sliding, image_of
 from tvm_acl.ops.sliding.taps import (
+    PIXELS_IN_TURN,
     bordered,
     image_stage,
     image_tensor,
@@ -149,7 +150,8 @@ class Pooling(SingleKernel):
             return read(n, *under(self.sliding, (y, x), tap), c)
 
         if self.kind == "avg":
-            return window_sum(BLOCKS.pooled, self.output, self.kernel, term, exact=not floats)
+            in_turn = PIXELS_IN_TURN if floats else None
+            return window_sum(BLOCKS.pooled, self.output, self.kernel, term, in_turn)
         largest, taps = primitives.largest if floats else te.max, tap_axes(*self.kernel)
         return image_stage(BLOCKS.pooled, self.output, lambda *x: largest(term(*x, *taps), taps))
 

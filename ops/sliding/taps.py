@@ -12,8 +12,8 @@ from tvm_acl.ops.blocks import partial_names
 from tvm_acl.ops.indexing import Element, Expr, guarded, stage
 from tvm_acl.ops.sliding.spatial import Image, Sliding
 
-_TAPS_IN_TURN = 1024
-"""The most floats that are added up one after another."""
+PRODUCTS_IN_TURN, PIXELS_IN_TURN = 1024, 64
+"""The most floats that are added one after another. In a flat image, all round the same way."""
 
 
 def require_layout(image: Image, **tensors: TensorInfo) -> None:
@@ -68,28 +68,28 @@ def image_tensor(name: str, image: Image, element: Element, shape: Sequence[int]
 
 
 def window_sum(
-    name: str, image: Image, kernel: Sequence[int], term: Element, exact: bool
+    name: str, image: Image, kernel: Sequence[int], term: Element, in_turn: int | None
 ) -> Element:
     """The stage `name`: the sum of `term(n, y, x, c, ky, kx)` over the taps of a kernel.
 
-    Unless the sum is `exact`, a large window is summed block by block, and the blocks likewise,
-    in the stages of `partial_names`. Rounding errors then grow with the logarithm of its area.
+    A window of more taps than `in_turn` is summed block by block, and the blocks likewise, in the
+    stages of `partial_names`. Rounding errors then grow with the logarithm of its area.
     """
     names = partial_names(name)
-    while not exact and math.prod(kernel) > _TAPS_IN_TURN:
-        kernel, term = _block_sums(next(names), image, kernel, term)
+    while in_turn and math.prod(kernel) > in_turn:
+        kernel, term = _block_sums(next(names), image, kernel, term, in_turn)
     taps = tap_axes(*kernel)
     return image_stage(name, image, lambda *place: te.sum(term(*place, *taps), taps))
 
 
 def _block_sums(
-    name: str, image: Image, kernel: Sequence[int], term: Element
+    name: str, image: Image, kernel: Sequence[int], term: Element, in_turn: int
 ) -> tuple[Sequence[int], Element]:
     """The grid of blocks, and their sums as the terms of a kernel of that size."""
     height, width = kernel
-    across = ceil_div(width, _TAPS_IN_TURN)
+    across = ceil_div(width, in_turn)
     columns = ceil_div(width, across)
-    down = ceil_div(height, _TAPS_IN_TURN // columns)
+    down = ceil_div(height, in_turn // columns)
     rows = ceil_div(height, down)
     taps = tap_axes(rows, columns)
 

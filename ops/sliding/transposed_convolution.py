@@ -32,7 +32,7 @@ from tvm_acl.ops.operator import INFERRED, SingleKernel, Tensors, layout_as
 from tvm_acl.ops.sliding.convolution import Convolution
 from tvm_acl.ops.sliding.spatial import Image, Sliding, parse_sides
 from tvm_acl.ops.sliding.sums import BLOCKS, Sums
-from tvm_acl.ops.sliding.taps import window_sum, within
+from tvm_acl.ops.sliding.taps import PRODUCTS_IN_TURN, window_sum, within
 
 PREFIX = "tap_"
 PRODUCT = ProductBlocks.named(PREFIX)
@@ -75,7 +75,8 @@ class Axis(NamedTuple):
         gap = self.dilation // common
         first = place // common * pow(gap, -1, self.period) % self.period
         tap = first + turn * self.period
-        source = (place - first * self.dilation) // self.stride - turn * gap
+        # Each is divided alone, as TVM's simplifier may crash on `(x - x % 2) // 2`.
+        source = place // self.stride - first * self.dilation // self.stride - turn * gap
         exists = [
             common == 1 or place % common < 1,
             self.kernel % self.period == 0 or tap < self.kernel,
@@ -225,8 +226,9 @@ class Scattering:
             value = products(batch, strip * op.image.width + source, kx * filters + channel)
             return guarded([*in_column, *in_row], value)
 
-        turns, floats = (along_y.turns, along_x.turns), op.src.dtype.is_float
-        sums = Sums(window_sum(BLOCKS.sums, output, turns, term, not floats), output, output[3])
+        turns = along_y.turns, along_x.turns
+        in_turn = PRODUCTS_IN_TURN if op.src.dtype.is_float else None
+        sums = Sums(window_sum(BLOCKS.sums, output, turns, term, in_turn), output, output[3])
         if "bias" not in tensors:
             return sums
         return sums.starting(lambda c: at(tensors["bias"], c).astype(products.dtype))

@@ -41,6 +41,13 @@ def test_the_mean_of_a_video_frame(target):
     np.testing.assert_allclose(got, 122, atol=0.005)
 
 
+@pytest.mark.parametrize("size", [8, 16, 32])
+def test_the_mean_of_a_flat_image(size):
+    op = acl.Pooling(acl.TensorInfo((1, size, size, 512), "f32", layout="NHWC"), kind="avg")
+    shades = np.linspace(1, 2, 512, dtype="float32")
+    run(op, "host", {"src": np.broadcast_to(shades, op.src.shape)})
+
+
 @on(["host"], MALI, "cortex-a76")
 @pytest.mark.parametrize(
     ("shape", "layout", "kernel"),

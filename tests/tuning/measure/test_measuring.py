@@ -96,11 +96,10 @@ def test_a_model_is_tuned_layer_by_layer(log, lines, tmp_path):
     tuning = acl.tune(model, trials=2, log=log)
     trials = {outcome.op.name: len(outcome.trials) for outcome in tuning.outcomes}
     assert (trials["gemm_convolution"], trials["fallback"]) == (2, 0)
-    (kept,) = lines("kept")
-    assert kept["constants"] == ["bias", "weights"]
+    assert [kept["constants"] for kept in lines("kept")] == [[], ["bias", "weights"], []]
     module = acl.build(model, log=log)
     assert module.knobs == tuning.knobs
-    assert sum(choice.is_recorded for choice in module._recipe.choices) == 1
+    assert sum(choice.is_recorded for choice in module._recipe.choices) == 3
 
 
 def test_opencl_even_when_this_process_uses_it(log, lines):
