@@ -33,6 +33,8 @@ _LOG_OF_TWO = (0.693359375, math.log(2) - 0.693359375)
 # Minimax fits of (2**f - 1) / f over |f| <= 1/2, lowest power first.
 _QUINTIC = (0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273)
 _CUBIC = (0.693282902, 0.242210969, 0.0550089292)
+_SEXTIC = (0.693147188, 0.240226498, 0.0555035743, 0.0096182375, 0.00133907356, 0.000154035124)
+"""For the least error relative to `2**f - 1`, where the others' is relative to `2**f`."""
 
 LEAST_EXPONENT = -float(_BIAS)
 """Where `exp2` is exactly 0. Its argument must not be lower."""
@@ -61,7 +63,7 @@ def exp2_plus_one(x: Expr) -> Expr:
 @Primitive
 def exp2_minus_one(x: Expr) -> Expr:
     """`2**x - 1` for x <= 0, with as small a relative error near 0 as elsewhere."""
-    return _reduced(x, lambda power, f: power * f * horner(f, _QUINTIC) + (power - 1))
+    return _reduced(x, lambda power, f: power * f * horner(f, _SEXTIC) + (power - 1))
 
 
 @Primitive

@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from tvm import te
+
 from tvm_acl.core import parse
+from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.arithmetic.epilogue import Epilogue
+from tvm_acl.ops.arithmetic.fixed_point import can_be_summed, stored_sum
 from tvm_acl.ops.elementwise.pointwise import Pointwise
-from tvm_acl.ops.operator import INFERRED
+from tvm_acl.ops.indexing import Expr, at, stage
+from tvm_acl.ops.operator import INFERRED, Tensors
 
 KINDS: dict[str, list[tuple[str, ...]]] = {
     **{x: [(x, "b")] for x in ("add", "subtract", "multiply", "divide", "maximum", "minimum")},
@@ -34,6 +39,29 @@ class Elementwise(Pointwise):
     def program(self) -> Epilogue:
         return Epilogue(KINDS[self.kind], b=self.b).then(self.epilogue)
 
+    @property
+    def sums_in_integers(self) -> bool:
+        return (
+            self.kind in ("add", "subtract")
+            and self.epilogue.only_clamps
+            and all(info.dtype.is_quantized for info in (self.a, self.b, self.dst))
+            and all(can_be_summed(info, self.dst) for info in (self.a, self.b))
+        )
+
     def _configure(self) -> None:
         self._set(kind=parse.choice("kind", self.kind, KINDS))
         self._infer_broadcast()
+
+    def _define(self, tensors: Tensors, layout: Layout | None, name: str) -> te.Tensor:
+        if not self.sums_in_integers:
+            return super()._define(tensors, layout, name)
+        # With all bits flipped in a value and in its zero point, it means its negative.
+        flips, zero_point = self.kind == "subtract", self.b.zero_point or 0
+        flipped = self.b.replace(zero_point=sum(self.b.dtype.limits) - zero_point)
+        infos = self.a, flipped if flips else self.b
+
+        def element(*place: Expr) -> Expr:
+            a, b = (at(tensors[x], *place) for x in self._operands)
+            return stored_sum(infos, [a, ~b if flips else b], self.dst, self.epilogue.bounds)
+
+        return stage(name, self.dst.shape, element)

@@ -35,6 +35,11 @@ class Pointwise(Activated, SingleKernel):
         is_unary = len(self.inputs) == 1 and not self.program.channel_values
         return is_unary and self.first.dtype.is_quantized and self.dst.dtype.is_quantized
 
+    @property
+    def sums_in_integers(self) -> bool:
+        """Is the result a clamped sum of two bytes, which needs no floats?"""
+        return False
+
     def tables(self) -> dict[str, np.ndarray]:
         return {TABLE: self._table()} if self.looks_up else super().tables()
 

@@ -11,11 +11,9 @@ from tvm_acl.core.dtypes import ASYMMETRIC
 from tvm_acl.core.errors import require
 from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
-from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
-from tvm_acl.ops.arithmetic import requantize
-from tvm_acl.ops.elementwise.add import FixedPoint
+from tvm_acl.ops.arithmetic.fixed_point import stored_sum
 from tvm_acl.ops.indexing import Expr, stage
 from tvm_acl.ops.movement.rearrangement import MOVABLE, Box, Rearrangement, parse_axis, with_item
 from tvm_acl.ops.operator import INFERRED, Tensors
@@ -108,5 +106,4 @@ class Concatenate(Rearrangement):
     def _stored(self, value: Expr, part: TensorInfo) -> Expr:
         if not self.requantizes(part):
             return value
-        total = FixedPoint.of((part,), self.dst).total(value)
-        return requantize.narrow(total, Requantization((), (), 0, self.dst.dtype.limits), self.dst)
+        return stored_sum((part,), [value], self.dst)

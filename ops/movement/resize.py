@@ -20,8 +20,8 @@ from tvm_acl.core.quantization import Requantization
 from tvm_acl.core.tensor_info import TensorInfo, extents
 from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic import requantize
+from tvm_acl.ops.arithmetic.fixed_point import multiply_q15
 from tvm_acl.ops.blocks import Blocks
-from tvm_acl.ops.elementwise.add import multiply_q15
 from tvm_acl.ops.indexing import Expr, at, dtype_of, stage
 from tvm_acl.ops.movement import sampling
 from tvm_acl.ops.movement.rearrangement import MOVABLE

@@ -6,7 +6,6 @@ from tvm import s_tir
 
 from tvm_acl.core.errors import require
 from tvm_acl.core.target import Target
-from tvm_acl.ops.elementwise.add import Add
 from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.schedules.cpu.isa import (
     isa_of,
@@ -44,7 +43,7 @@ def _lanes(op: Pointwise, target: Target) -> int:
 def _knobs(job: Job[Pointwise]) -> VectorKnobs:
     """Bytes that become floats fill the registers at once."""
     op = job.op
-    in_integers = op.looks_up or (isinstance(op, Add) and op.epilogue.only_clamps)
+    in_integers = op.looks_up or op.sums_in_integers
     widens = op.first.dtype.is_quantized or op.dst.dtype.is_quantized
     return VectorKnobs(1 if widens and not in_integers else 4)
 

@@ -10,8 +10,8 @@ import numpy as np
 from tvm import tirx
 
 from tvm_acl.ops.arithmetic import words
+from tvm_acl.ops.arithmetic.fixed_point import multiply_q15
 from tvm_acl.ops.arithmetic.primitives import Primitive, element_type, lanes, larger
-from tvm_acl.ops.elementwise.add import multiply_q15
 from tvm_acl.ops.indexing import Expr, dtype_of
 from tvm_acl.schedules.cpu.isa.instruction import compiling_for, llvm, pieces
 

@@ -25,7 +25,7 @@ def _by_shuffles(entry: Expr) -> Expr:
     width, index = lanes(entry), convert(entry.indices[0], "int8")
     rows = [_row(entry.source, number) for number in range(256 // _ROW)]
     if width == _ROW and compiling_for("neon"):
-        return tirx.reinterpret(dtype_of(entry), let(index, lambda x: _tbx(rows, x)))
+        return tirx.reinterpret(dtype_of(entry), let(index, lambda x: _tbl(rows, x)))
     for (size, feature), name in _PSHUFB.items():
         if width == size and compiling_for(feature):
             found = let(index, functools.partial(_pshufb, name, rows))
@@ -37,12 +37,18 @@ def _row(table: Buffer, number: int) -> Expr:
     return tirx.reinterpret("int8x16", tirx.BufferLoad(table, [tirx.Ramp(number * _ROW, 1, _ROW)]))
 
 
-def _tbx(rows: list[Expr], index: Expr) -> Expr:
-    """A quarter of the table at a time. An index beyond it leaves its lane as it was."""
+def _tbl(rows: list[Expr], index: Expr) -> Expr:
+    """A quarter of the table at a time. For an index beyond it, tbl gives 0 and tbx keeps the lane.
+
+    On cores older than i8mm, such as the N1, a tbx costs more than a tbl and an orr.
+    """
     found = llvm("aarch64.neon.tbl4", "int8x16", *rows[:4], index)
     for quarter, first in enumerate((64, -128, -64), 1):
-        within = index ^ _bytes(first, _ROW)
-        found = llvm("aarch64.neon.tbx4", "int8x16", found, *rows[4 * quarter :][:4], within)
+        operands = *rows[4 * quarter :][:4], index ^ _bytes(first, _ROW)
+        if compiling_for("i8mm"):
+            found = llvm("aarch64.neon.tbx4", "int8x16", found, *operands)
+        else:
+            found |= llvm("aarch64.neon.tbl4", "int8x16", *operands)
     return found
 
 

@@ -67,6 +67,14 @@ def test_each_curve_keeps_its_stated_error_and_its_limits(harness, name, target)
     np.testing.assert_array_equal(got[:3], [*CURVES[name][1:], np.nan])
 
 
+@pytest.mark.parametrize("name", CURVES)
+def test_each_curve_keeps_its_stated_error_near_zero(name):
+    """There a rare float meets the worst of several roundings."""
+    x = np.random.default_rng(0).uniform(-0.6, 0.6, 2**18).astype(np.float32)
+    op = acl.Activation(T(x.shape, "f32"), activation=name)
+    assert mismatch(op, acl.build(op)(x), {"src": x}) is None
+
+
 def test_no_curve_calls_libm():
     op = acl.Activation(T((64,), "f32"), activation=acl.Epilogue([*CURVES, "sqrt"]))
     assert not re.search(r"^\s+bl?\s+[a-z]", acl.build(op, "cortex-a76").source(), re.MULTILINE)
@@ -87,7 +95,9 @@ def test_a_table_holds_what_the_reference_gives(name):
     assert mismatch(op, op.tables()["table"], {"src": np.arange(256, dtype="uint8")}) is None
 
 
-@pytest.mark.parametrize(("target", "shuffle"), [("cortex-a53", "tbx"), ("host", "")])
+@pytest.mark.parametrize(
+    ("target", "shuffle"), [("cortex-a53", "tbl"), ("neoverse-v2", "tbx"), ("host", "")]
+)
 @pytest.mark.parametrize("dtype", ["qasymm8", "qasymm8_signed"])
 def test_an_8_bit_chain_is_one_look_up(harness, target, shuffle, dtype):
     first = acl.Activation(T((3, 171), dtype, scale=0.05, zero_point=11), activation="silu")

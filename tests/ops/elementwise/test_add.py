@@ -31,6 +31,15 @@ def test_every_pair_of_bytes(harness, target, scales):
     harness.check(acl.Add(a, b, dst), target, {"a": every[:, None], "b": every})
 
 
+@pytest.mark.parametrize("dtype", ["qasymm8", "qasymm8_signed"])
+def test_every_difference_of_bytes(harness, dtype):
+    a = acl.TensorInfo((256, 1), "qasymm8", scale=0.02, zero_point=3)
+    b = acl.TensorInfo((256,), dtype, scale=0.03, zero_point=100)
+    op = acl.Elementwise(a, b, acl.TensorInfo(scale=0.04, zero_point=99), "subtract", (-2, None))
+    every = np.arange(256, dtype=np.uint8)
+    harness.check(op, "cortex-a53", {"a": every[:, None], "b": every.view(b.dtype.numpy)})
+
+
 def test_shapes_must_broadcast():
     status = acl.Add.validate(acl.TensorInfo((2, 3), "f32"), acl.TensorInfo((2,), "f32"))
     assert "not broadcast compatible" in status.message

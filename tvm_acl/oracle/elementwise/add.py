@@ -9,9 +9,6 @@ from tvm_acl.oracle.sliding.taps import near_tie, steps_of, stored
 if TYPE_CHECKING:
     from tvm_acl.ops.elementwise.add import Add
 
-_FIXED_POINT_ERROR = 1 / 6
-"""In steps, before the last rounding."""
-
 
 def reference(op: "Add", a: np.ndarray, b: np.ndarray, **operands: np.ndarray) -> np.ndarray:
     if not op.epilogue.only_clamps:
@@ -26,7 +23,7 @@ def tolerance(
 ) -> Tolerance:
     if not op.epilogue.only_clamps:
         return pointwise.tolerance(op, want, a=a, b=b, **operands)
-    return 0 if op.dst.dtype.is_float else near_tie(_steps(op, a, b), _FIXED_POINT_ERROR)
+    return 0 if op.dst.dtype.is_float else near_tie(_steps(op, a, b), pointwise.FIXED_POINT_ERROR)
 
 
 def _steps(op: "Add", a: np.ndarray, b: np.ndarray) -> np.ndarray:
