@@ -74,13 +74,10 @@ class FixedPoint(NamedTuple):
                 total += value * tirx.const(multiplier, self.dtype)
         return total >> tirx.const(self.fraction, self.dtype)
 
-
-def stored_sum(
-    infos: tuple[TensorInfo, ...], values: list[Expr], dst: TensorInfo, bounds: Bounds | None = None
-) -> Expr:
-    """`bounds` are in real units."""
-    ending = Requantization((), (), 0, quantize_bounds(bounds, dst))
-    return requantize.narrow(FixedPoint.of(infos, dst).total(*values), ending, dst)
+    def stored(self, *values: Expr, dst: TensorInfo, bounds: Bounds | None = None) -> Expr:
+        """`bounds` are in real units."""
+        ending = Requantization((), (), 0, quantize_bounds(bounds, dst))
+        return requantize.narrow(self.total(*values), ending, dst)
 
 
 def can_be_summed(info: TensorInfo, dst: TensorInfo) -> bool:

@@ -12,7 +12,7 @@ from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
 from tvm_acl.ops.arithmetic.epilogue import Epilogue
-from tvm_acl.ops.arithmetic.fixed_point import can_be_summed, stored_sum
+from tvm_acl.ops.arithmetic.fixed_point import FixedPoint, can_be_summed
 from tvm_acl.ops.arithmetic.functions import OPEN, clamp
 from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.indexing import Expr, at, stage
@@ -30,6 +30,11 @@ class Add(Pointwise):
     b: TensorInfo
     dst: TensorInfo = INFERRED
     activation: Given = None
+
+    @cached_property
+    def fixed_point(self) -> FixedPoint:
+        """For 8-bit tensors."""
+        return FixedPoint.of((self.a, self.b), self.dst)
 
     @cached_property
     def program(self) -> Epilogue:
@@ -61,6 +66,6 @@ class Add(Pointwise):
             a, b = (at(tensors[x], *indices) for x in self._operands)
             if self.dst.dtype.is_float:
                 return clamp(a + b, *bounds or OPEN)
-            return stored_sum((self.a, self.b), [a, b], self.dst, bounds)
+            return self.fixed_point.stored(a, b, dst=self.dst, bounds=bounds)
 
         return stage(name, self.dst.shape, element)

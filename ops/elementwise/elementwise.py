@@ -10,7 +10,7 @@ from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops.arithmetic.epilogue import Epilogue
-from tvm_acl.ops.arithmetic.fixed_point import can_be_summed, stored_sum
+from tvm_acl.ops.arithmetic.fixed_point import FixedPoint, can_be_summed
 from tvm_acl.ops.elementwise.pointwise import Pointwise
 from tvm_acl.ops.indexing import Expr, at, stage
 from tvm_acl.ops.operator import INFERRED, Tensors
@@ -58,10 +58,10 @@ class Elementwise(Pointwise):
         # With all bits flipped in a value and in its zero point, it means its negative.
         flips, zero_point = self.kind == "subtract", self.b.zero_point or 0
         flipped = self.b.replace(zero_point=sum(self.b.dtype.limits) - zero_point)
-        infos = self.a, flipped if flips else self.b
+        adder = FixedPoint.of((self.a, flipped if flips else self.b), self.dst)
 
         def element(*place: Expr) -> Expr:
             a, b = (at(tensors[x], *place) for x in self._operands)
-            return stored_sum(infos, [a, ~b if flips else b], self.dst, self.epilogue.bounds)
+            return adder.stored(a, ~b if flips else b, dst=self.dst, bounds=self.epilogue.bounds)
 
         return stage(name, self.dst.shape, element)

@@ -13,7 +13,7 @@ from tvm_acl.core.graph import Layout
 from tvm_acl.core.parse import Given
 from tvm_acl.core.tensor_info import TensorInfo
 from tvm_acl.ops import checks
-from tvm_acl.ops.arithmetic.fixed_point import stored_sum
+from tvm_acl.ops.arithmetic.fixed_point import FixedPoint
 from tvm_acl.ops.indexing import Expr, stage
 from tvm_acl.ops.movement.rearrangement import MOVABLE, Box, Rearrangement, parse_axis, with_item
 from tvm_acl.ops.operator import INFERRED, Tensors
@@ -106,4 +106,4 @@ class Concatenate(Rearrangement):
     def _stored(self, value: Expr, part: TensorInfo) -> Expr:
         if not self.requantizes(part):
             return value
-        return stored_sum((part,), [value], self.dst)
+        return FixedPoint.of((part,), self.dst).stored(value, dst=self.dst)
