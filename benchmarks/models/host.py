@@ -14,6 +14,7 @@ from benchmarks.host.timing import SPIN_SECONDS
 from benchmarks.models import convert, runtimes
 from benchmarks.models.runtimes import Arrays, Runner, recoded
 from benchmarks.models.survey import Shapes
+from benchmarks.models.unsigned import with_unsigned_activations
 from tvm_acl.compiler.module import Module
 from tvm_acl.core.graph import Buildable
 from tvm_acl.oracle.data import random_inputs
@@ -89,6 +90,8 @@ def _onnxruntime(subject: Subject, like: Arrays) -> Iterator[Runner]:
     count = None if subject.is_quantized else 1
     if subject.path.suffix == ".onnx":
         yield from (start(subject.path, stay_signed=x) for x in (True, False)[:count])
+        if subject.is_quantized:
+            yield start(with_unsigned_activations(subject.path), stay_signed=True)
         return
     for unsigned in [(False, False), (True, False), (True, True)][:count]:
         yield start(convert.as_onnx(subject.module.op.graph(), *unsigned), stay_signed=True)
