@@ -8,13 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from tvm import relax
 
+import tvm_acl as acl
 from benchmarks.models.tflite_writer import TfliteWriter
 from tests.models.networks import Onnx, classifier
 from tvm_acl import TensorInfo
+from tvm_acl.models.formats import format_of
+from tvm_acl.models.load import read_model
 from tvm_acl.models.peers.distance import distance
+from tvm_acl.models.peers.verdict import Trial
 from tvm_acl.models.readers import onnx as onnx_reader
 from tvm_acl.models.readers.tflite.operators import TABLE as TFLITE
 from tvm_acl.models.readers.tflite.variables import Variables
@@ -102,6 +107,27 @@ def test_rounding_that_grows_is_no_fault(cli):
     peer = report["peer"]
     assert (peer["agrees"], peer["distance"], peer["unit"]) == (True, 7, "steps")
     assert report["correct"] and peer["layers"] >= 2
+
+
+@pytest.mark.parametrize(("drifts", "agrees"), [(20, True), (200, False)])
+def test_kernels_may_round_more_than_the_reference_but_not_without_end(tmp_path, drifts, agrees):
+    """The sine turns a sum's last bit into a thousandth, which the offset then hides."""
+    random, path = np.random.default_rng(0), tmp_path / "net.onnx"
+    net = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        net (float[1, 512] x) => (float[1, 64] y) <float offset = {20}> {
+            sums = MatMul(x, weights)
+            wave = Sin(sums)
+            y = Add(wave, offset)
+        }""")
+    weights = random.uniform(0, 4, (512, 64)).astype("f4")
+    net.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    onnx.save(net, path)
+    inputs = {"x": random.uniform(0, 4, (1, 512)).astype("f4")}
+    (theirs,) = onnxruntime.InferenceSession(path).run(None, inputs)
+    drift = np.abs(acl.reference(acl.load_model(path), **inputs) - theirs).max()
+    trial = Trial(format_of(path).runtime, path, None, read_model(path), True, inputs, 1)
+    assert (trial.verdict([[theirs + drifts * drift]]).departure is None) == agrees
 
 
 def test_an_8_bit_layer_is_held_even_if_saturation_hides_it(cli, monkeypatch):

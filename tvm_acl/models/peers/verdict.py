@@ -14,13 +14,16 @@ import numpy as np
 
 from tvm_acl.core.errors import ValidationError, brief
 from tvm_acl.models.peers.cuts import Cuts
-from tvm_acl.models.peers.distance import F16_SHARE, F32_SHARE, Distance, distance
+from tvm_acl.models.peers.distance import F16_SHARE, F32_SHARE, SHARE, Distance, distance
 from tvm_acl.models.peers.runtime import Answer, Question, Runtime, Tensors, Unanswered
 from tvm_acl.models.readers.imported import Imported
 from tvm_acl.models.readers.values import dtype_of, shape_of
 
 _GROWTH = 4
 """How much further than its layers one at a time the whole may be, as fused layers round anew."""
+
+Drifts = Mapping[tuple[str, int], float]
+"""How far rounding alone takes each tensor in each call."""
 
 
 class Comparison(NamedTuple):
@@ -109,12 +112,25 @@ class Trial:
             for x in self._compare(self._cuts.in_turn(names), answer)
             if math.isfinite(x.distance.amount)
         }
-        departure = _first_beyond(whole, drifts)
+        doubtful = (x for x in whole if _first_beyond([x], drifts))
+        departure = next((x for x in doubtful if not self._is_rounding(x, answer, drifts)), None)
         return departure and self._bisected(departure, answer, drifts)
 
-    def _bisected(
-        self, departure: Comparison, answer: Answer, drifts: Mapping[tuple[str, int], float]
-    ) -> Comparison:
+    def _is_rounding(self, output: Comparison, answer: Answer, drifts: Drifts) -> bool:
+        """Do only the compiled kernels, whose sums are F32, take it further than its drift?
+
+        One tensor's drift can be small by chance, so theirs is held against the largest upstream.
+        """
+        sources = self._cuts.sources(output.tensor)
+        drift = max(drifts.get((x, output.call), 0) for x in sources)
+        return (
+            output.distance.unit == SHARE
+            and not answer.rounded
+            and output.distance.amount <= _GROWTH * drift
+            and not _first_beyond(self._compare(self._cuts.uncut(output.tensor), answer), drifts)
+        )
+
+    def _bisected(self, departure: Comparison, answer: Answer, drifts: Drifts) -> Comparison:
         """The fault is in a rewrite of several layers, which a cut between them prevents."""
         suspects = self._shown(answer)
         while True:
@@ -139,9 +155,8 @@ class Trial:
 
 
 def _first_beyond(
-    comparisons: Iterable[Comparison], drifts: Mapping[tuple[str, int], float] | None = None
+    comparisons: Iterable[Comparison], drifts: Drifts | None = None
 ) -> Comparison | None:
-    """`drifts` has how far rounding alone takes each tensor in each call."""
     for each in comparisons:
         drift = (drifts or {}).get((each.tensor, each.call), 0)
         if each.distance.amount > each.distance.allowed + _GROWTH * drift:
