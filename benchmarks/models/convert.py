@@ -4,13 +4,14 @@ This covers chains and residual blocks of our own operators, with one input and 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from benchmarks.case import Unsupported
 from benchmarks.layer import activation_of
 from benchmarks.models.onnx_writer import OnnxWriter
+from benchmarks.models.residuals import unfused
 from benchmarks.models.tflite_writer import SAME, VALID, TfliteWriter
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.graph import Graph, Node, Operation
@@ -27,11 +28,15 @@ _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 _TFLITE_ACTIVATIONS: dict[Bounds | None, int] = {None: 0, (0, math.inf): 1, (0, 6): 3}
 
 
+def _layers(graph: Graph) -> Iterator[Node]:
+    return (layer for node in graph.nodes for layer in unfused(node))
+
+
 def as_tflite(graph: Graph) -> bytes:
     """For a float model."""
     writer = TfliteWriter()
     tensors = {name: writer.input(name, info) for name, info in graph.inputs.items()}
-    for node in graph.nodes:
+    for node in _layers(graph):
         if not node.op.dst.dtype.is_float:
             raise Unsupported("only float models are converted to TFLite")
         operands = [tensors[x] if x in tensors else graph.weights[x] for x in node.inputs.values()]
@@ -82,7 +87,7 @@ class _ToOnnx:
             if len(info.shape) == 4:
                 x = self.writer.node("Transpose", x, perm=_TO_NCHW)
             self.tensors[name] = x, info
-        for node in self.graph.nodes:
+        for node in _layers(self.graph):
             result, dst = self._layer(node), node.op.dst
             if node.op.name == "pooling":  # whose own scale says only that it is unchanged
                 dst = self.tensors[node.inputs["src"]][1].replace(shape=dst.shape)

@@ -23,7 +23,8 @@ STOCK, LITERT, ONNXRUNTIME = "stock TVM", "LiteRT", "ONNX Runtime"
 OWN_RUNTIME = {".tflite": LITERT, ".onnx": ONNXRUNTIME}
 
 ROUNDS, TURN_SECONDS, SECONDS_EACH, FEWEST_TURNS = 300, 0.002, 2.0, 3
-_CHECKED_INPUTS = 4
+_CHECKED_INPUTS, _CHECKED_VALUES = 4, 256
+"""The fewest of each: a mean over a few classes is mostly chance."""
 _MEAN_STEPS = 3
 _CLOSE, _FAR = 1e-4, 1e-3
 """Of the largest float. Between them lie networks on which LiteRT's own kernels differ as much."""
@@ -49,7 +50,9 @@ def samples_for(op: Buildable, seed: int = 0) -> dict[str, np.ndarray]:
 def measure(subject: Subject, all_peers: bool = False) -> dict[str, Result]:
     """Each peer is held against our module, from fresh state, before any is timed."""
     module = subject.module
-    inputs = [list(samples_for(module.op, seed).values()) for seed in range(_CHECKED_INPUTS)]
+    values = sum(math.prod(info.shape) for info in module.outputs.values())
+    seeds = range(max(_CHECKED_INPUTS, _CHECKED_VALUES // values))
+    inputs = [list(samples_for(module.op, seed).values()) for seed in seeds]
     ours = runtimes.ours(module)
     contenders, wanted = [(OURS, ours, "")], [ours(arrays) for arrays in inputs]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from benchmarks.arm.peers import measure_peers
 from benchmarks.case import OURS, Case, Result
+from benchmarks.models.residuals import unfused
 from tvm_acl.models.stepwise import LayerRun
 from tvm_acl.ops.graph.fallback import Fallback
 from tvm_acl.ops.movement.permute import Permute
@@ -27,13 +28,14 @@ def measure(runs: Sequence[LayerRun], reuse_peers: bool) -> dict[str, dict[str, 
 
 
 def _peers(run: LayerRun, reuse: bool) -> dict[str, Result]:
-    """ACL takes its GEMM path. The peers get their images in NHWC for nothing."""
-    op = run.node.op
+    """ACL takes its GEMM path. The peers get their images in NHWC, and residual sums, free."""
+    op = next(unfused(run.node)).op
     if isinstance(op, Permute) and op.axes in _CHANGES_OF_LAYOUT:
         return dict.fromkeys(PEERS, Result(0))
     if isinstance(op, Fallback):
         return dict.fromkeys(PEERS, Result(reason=f"{op.label} is not measured"))
     if isinstance(op, GEMMConvolution):
         op = dataclasses.replace(op, fast_math=False)
-    case = Case(run.node.name, op, frozenset(run.module.constants), dict(run.operands))
+    operands = {name: run.operands[name] for name in op.inputs}
+    case = Case(run.node.name, op, frozenset(operands).intersection(run.module.constants), operands)
     return measure_peers(case, core_for(run.module.target), reuse)

@@ -18,6 +18,7 @@ def quantized():
 def floats():
     net = Onnx()
     x = net.conv(net.input("x", (1, 3, 8, 8)), 4, 3, 3, 3, strides=[2, 2], pads=[1] * 4)
+    x = net.node("Add", net.conv(x, 4, 4, 1, 1), x)
     x = net.node("Flatten", net.node("GlobalAveragePool", net.node("Relu", x)))
     return net.finish({"y": net.node("Gemm", x, net.weights(4, 5), net.weights(5))})
 
