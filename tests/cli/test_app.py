@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -113,3 +114,12 @@ def test_doctor_describes_a_device(cli):
     device = cli("doctor", "--device", "qemu:cortex-a76", "--json").json["device"]
     assert (device["target"], device["emulated"]) == ("cortex-a76", True)
     assert device["features"] == ["dotprod", "fullfp16", "neon"]
+
+
+def test_a_name_that_the_locale_lacks_is_escaped(tmp_path):
+    path = tmp_path / "work.json"
+    workload = {"name": "Zoë", "op": "softmax", "src": {"shape": [2, 4], "dtype": "f32"}}
+    path.write_text(json.dumps(workload))
+    command = [Path(sys.executable).with_name("tvm-acl"), "explain", path]
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"Zo\xeb" in shown

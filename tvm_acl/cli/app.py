@@ -1,5 +1,6 @@
 """The commands, and how their failures reach the user."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -47,6 +48,8 @@ def _about(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0, `FAILED` or `BAD_INPUT`. Only a bug shows a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale lacks
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
         try:
