@@ -12,6 +12,7 @@ from benchmarks.case import Unsupported
 from benchmarks.layer import activation_of
 from benchmarks.models.onnx_writer import OnnxWriter
 from benchmarks.models.residuals import unfused
+from benchmarks.models.runtimes import recoded
 from benchmarks.models.tflite_writer import SAME, VALID, TfliteWriter
 from tvm_acl.core.dtypes import DataType
 from tvm_acl.core.graph import Graph, Node, Operation
@@ -163,6 +164,4 @@ class _ToOnnx:
 
 
 def _recoded(array: np.ndarray, unsigned: bool) -> np.ndarray:
-    if not unsigned or array.dtype != DataType.S8.numpy:
-        return array
-    return np.asarray(array.astype(np.int16) + 128).astype(np.uint8)
+    return recoded(array, np.uint8) if unsigned and array.dtype == DataType.S8.numpy else array

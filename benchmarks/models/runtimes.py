@@ -114,5 +114,5 @@ def stock_tvm(path: Path, shapes: Shapes, like: Arrays) -> Runner:
 def recoded(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Signed bytes become unsigned ones with a zero point 128 higher, or the other way round."""
     if {array.dtype, np.dtype(dtype)} == {np.dtype("int8"), np.dtype("uint8")}:
-        return (array.view(np.uint8) ^ 0x80).view(dtype)
+        return np.asarray(array.view(np.uint8) ^ 0x80).view(dtype)
     return array.astype(dtype, copy=False)

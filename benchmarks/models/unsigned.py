@@ -25,9 +25,7 @@ def with_unsigned_activations(path: Path) -> bytes:
         zero_point = constants.get(node.input[2])
         if stored not in kept and zero_point and zero_point.data_type == onnx.TensorProto.INT8:
             node.input[2] += f"/unsigned{number}"
-            raised = recoded(np.atleast_1d(numpy_helper.to_array(zero_point)), np.uint8)
-            graph.initializer.append(
-                numpy_helper.from_array(raised.reshape(zero_point.dims), node.input[2])
-            )
+            raised = recoded(numpy_helper.to_array(zero_point), np.uint8)
+            graph.initializer.append(numpy_helper.from_array(raised, node.input[2]))
     del graph.value_info[:]
     return bytes(model.SerializeToString())

@@ -112,7 +112,7 @@ class Trial:
             for x in self._compare(self._cuts.in_turn(names), answer)
             if math.isfinite(x.distance.amount)
         }
-        doubtful = (x for x in whole if _first_beyond([x], drifts))
+        doubtful = (x for x in whole if _is_beyond(x, drifts))
         departure = next((x for x in doubtful if not self._is_rounding(x, answer, drifts)), None)
         return departure and self._bisected(departure, answer, drifts)
 
@@ -157,11 +157,12 @@ class Trial:
 def _first_beyond(
     comparisons: Iterable[Comparison], drifts: Drifts | None = None
 ) -> Comparison | None:
-    for each in comparisons:
-        drift = (drifts or {}).get((each.tensor, each.call), 0)
-        if each.distance.amount > each.distance.allowed + _GROWTH * drift:
-            return each
-    return None
+    return next((x for x in comparisons if _is_beyond(x, drifts or {})), None)
+
+
+def _is_beyond(comparison: Comparison, drifts: Drifts) -> bool:
+    tensor, call, apart = comparison
+    return apart.amount > apart.allowed + _GROWTH * drifts.get((tensor, call), 0)
 
 
 def _as_declared(imported: Imported, inputs: Tensors) -> Tensors:
