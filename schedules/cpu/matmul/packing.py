@@ -23,13 +23,15 @@ def needs_shuffles(tiling: Tiling, transposed: bool) -> bool:
     return not tiling.along_depth and (transposed or tiling.unit.depth > 1)
 
 
-def packing_cost(isa: Isa, instruction: Instruction, transposed: bool) -> float:
-    """In issue slots, for each packed vector."""
+def packing_cost(isa: Isa, instruction: Instruction, transposed: bool, columns: int) -> float:
+    """In issue slots, for each packed vector of a tile with this many columns."""
     if instruction.along_depth:
         return 0
     if transposed:
         return _TRANSPOSING * isa.vector_bytes / LINE_BYTES
-    return math.log2(instruction.unit.depth)
+    # Zipping part of a line takes as long as zipping a whole one, or longer.
+    line = LINE_BYTES // np.dtype(instruction.rhs_type).itemsize
+    return math.log2(instruction.unit.depth) * line / math.gcd(columns, line)
 
 
 def shuffle_rhs(

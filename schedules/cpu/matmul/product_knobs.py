@@ -187,8 +187,8 @@ def _costed_tiles(
         taller = ranked_tiles(isa, instruction, with_zeros, step, streamed)
         tiles = [(cost + vectors * _SUMMING, x) for cost, x in tiles if x[0] <= extents.rows]
         tiles += [(cost, x) for cost, x in taller if x[0] > extents.rows]
-    packing = vectors * packing_cost(isa, instruction, transposed(job.op).rhs)
-    return [(cost + packing, tile) for cost, tile in tiles]
+    across = transposed(job.op).rhs
+    return [(cost + vectors * packing_cost(isa, instruction, across, x[1]), x) for cost, x in tiles]
 
 
 def _sums_columns(op: ProductOperator, instruction: Instruction) -> bool:

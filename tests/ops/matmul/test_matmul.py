@@ -81,6 +81,13 @@ def test_one_row_of_bytes_takes_no_pass_over_the_columns(harness, target):
     assert acl.build(op, target).scratch_size < op.b.total_size // 2
 
 
+@pytest.mark.parametrize("target", ["cortex-a76", I8MM])
+@pytest.mark.parametrize("columns", [80, 200, 512])
+def test_one_row_of_bytes_zips_whole_vectors(target, columns):
+    op = acl.MatMul(bytes_of(1, 512), bytes_of(512, columns))
+    assert acl.build(op, target).knobs.tile[1] % 16 == 0
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
